@@ -1,0 +1,94 @@
+# Builds everything into $(BUILD). `make help` lists the targets.
+
+PREFIX ?= /usr/local
+BUILD ?= build
+PKG_CONFIG ?= pkg-config
+CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
+
+PACKAGES := fuse3 liburing libisal libcurl libcrypto expat sqlite3 libevent libevent_pthreads \
+	jansson inih munge
+
+# SANITIZE=address,undefined or thread; give each its own BUILD. WERROR=1 is what CI uses.
+ifdef SANITIZE
+CFLAGS := -O1 -g -fno-omit-frame-pointer -fsanitize=$(SANITIZE) -fno-sanitize-recover=all
+endif
+PACKAGE_CFLAGS := $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES) 2>/dev/null))
+PACKAGE_LIBS := $(shell $(PKG_CONFIG) --libs $(PACKAGES) 2>/dev/null)
+STG_CPPFLAGS := -std=gnu11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -Iinclude $(PACKAGE_CFLAGS)
+STG_CFLAGS := -pthread -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes \
+	$(if $(WERROR),-Werror)
+LINK = $(CC) $(CFLAGS) -pthread $(LDFLAGS) -o $@ -Wl,--as-needed \
+	-Wl,--start-group $^ -Wl,--end-group $(PACKAGE_LIBS) -lm
+
+sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out %/main.c,$(call sources,$(1))))
+archive = $(patsubst %,$(BUILD)/lib/%.a,$(1))
+
+PARTS := lib object-gw orchestrator cache-node fuse-view cli
+SHARED := $(call archive,object-gw lib)
+PROGRAMS := $(addprefix $(BUILD)/bin/,shardstage shardstage-orchestrator shardstage-cache \
+	shardstage-fuse)
+
+# tests/unit/PART/test_X.c is a program that sees PART's private headers and its folder's helpers.
+UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*/test_*.c))
+# tests/support/X.c and tests/bench/X.c are programs that tests and benchmarks run.
+TEST_TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/support/*.c tests/bench/*.c))
+
+.PHONY: all test-programs install uninstall clean help
+.SECONDARY:
+.DELETE_ON_ERROR:
+
+all: $(PROGRAMS) ## build the programs into build/bin
+
+test-programs: $(PROGRAMS) $(UNIT_TESTS) $(TEST_TOOLS)
+
+$(BUILD)/bin/shardstage: $(BUILD)/obj/cli/main.o $(call archive,cli)
+$(BUILD)/bin/shardstage-orchestrator: $(BUILD)/obj/orchestrator/main.o $(call archive,orchestrator)
+$(BUILD)/bin/shardstage-cache: $(BUILD)/obj/cache-node/main.o $(call archive,cache-node)
+$(BUILD)/bin/shardstage-fuse: $(BUILD)/obj/fuse-view/main.o $(call archive,fuse-view)
+
+$(PROGRAMS): $(SHARED)
+	@mkdir -p $(@D)
+	$(LINK)
+
+$(TEST_TOOLS): $(BUILD)/%: $(BUILD)/obj/%.o $(SHARED)
+	@mkdir -p $(@D)
+	$(LINK)
+
+# A part's own folder is on its include path and on no other's, which keeps its headers private.
+define part_rules
+$(call archive,$(1)): $(call objects,$(1))
+	@mkdir -p $$(@D)
+	@rm -f $$@
+	$$(AR) qcs $$@ $$^
+
+$(BUILD)/obj/$(1)/%.o $(BUILD)/obj/tests/unit/$(1)/%.o: PART_CPPFLAGS := -iquote $(1)
+
+$(BUILD)/tests/unit/$(1)/test_%: $(BUILD)/obj/tests/unit/$(1)/test_%.o \
+		$(filter-out $(BUILD)/obj/tests/unit/$(1)/test_%,$(call objects,tests/unit/$(1))) \
+		$(call archive,$(1)) $(SHARED)
+	@mkdir -p $$(@D)
+	$$(LINK) -lcmocka
+endef
+$(foreach part,$(PARTS),$(eval $(call part_rules,$(part))))
+
+$(BUILD)/obj/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(STG_CPPFLAGS) $(PART_CPPFLAGS) $(CPPFLAGS) $(STG_CFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
+
+install: $(PROGRAMS) ## copy the programs and the manual under DESTDIR and PREFIX
+	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/bin" $(PROGRAMS)
+	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/shardstage" README.md
+	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/shardstage/docs" docs/*.md
+
+uninstall: ## remove what install copied
+	for program in $(notdir $(PROGRAMS)); do rm -f "$(DESTDIR)$(PREFIX)/bin/$$program"; done
+	rm -rf "$(DESTDIR)$(PREFIX)/share/doc/shardstage"
+
+clean: ## remove all build output
+	rm -rf $(BUILD)
+
+help: ## list the targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
