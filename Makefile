@@ -34,7 +34,7 @@ UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*/test_*.c))
 # tests/support/X.c and tests/bench/X.c are programs that tests and benchmarks run.
 TEST_TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/support/*.c tests/bench/*.c))
 
-.PHONY: all test-programs install uninstall clean help
+.PHONY: all test-programs lint lint-c lint-scripts format install uninstall clean help
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -77,6 +77,35 @@ $(BUILD)/obj/%.o: %.c
 	$(CC) $(STG_CPPFLAGS) $(PART_CPPFLAGS) $(CPPFLAGS) $(STG_CFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
 
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
+
+C_FILES = $(sort $(shell find $(PARTS) include tests -name '*.[ch]' 2>/dev/null))
+TIDY_STAMPS = $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
+SHELL_FILES = $(shell grep -rlE '^\#!.*\b(ba)?sh$$' .ci tests examples 2>/dev/null)
+TYPED_PYTHON = $(wildcard examples/*.py)
+
+lint: ## run clang-format, clang-tidy, shellcheck, ruff and mypy
+	@$(MAKE) --no-print-directory -k -j$$(nproc) -Otarget lint-c lint-scripts
+
+lint-c: $(TIDY_STAMPS)
+	@clang-format --dry-run -Werror $(C_FILES)
+
+# The stamp depends on the object, which depends on every header that the file includes.
+$(BUILD)/tidy/%.ok: $(BUILD)/obj/%.o .clang-tidy
+	@mkdir -p $(@D)
+	@echo clang-tidy $*.c
+	@clang-tidy --quiet $*.c -- $(STG_CPPFLAGS) -fno-caret-diagnostics \
+		-iquote $(firstword $(subst /, ,$(patsubst tests/unit/%,%,$*)))
+	@touch $@
+
+lint-scripts:
+	$(if $(SHELL_FILES),shellcheck $(SHELL_FILES))
+	ruff check --quiet --no-cache .
+	ruff format --quiet --no-cache --diff $(wildcard tests examples)
+	$(if $(TYPED_PYTHON),mypy $(TYPED_PYTHON))
+
+format: ## lay out the C and Python sources
+	clang-format -i $(C_FILES)
+	ruff format --no-cache $(wildcard tests examples)
 
 install: $(PROGRAMS) ## copy the programs and the manual under DESTDIR and PREFIX
 	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/bin" $(PROGRAMS)

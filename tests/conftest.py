@@ -1,0 +1,126 @@
+"""The fixtures of the end-to-end tests. docs/development.md describes them."""
+
+import contextlib
+import os
+
+import pytest
+
+from support import machine, needs
+from support.cluster import Cluster
+from support.minio import Minio
+from support.sandbox import Sandbox, copy_programs
+from support.stores import Directory
+
+SANDBOXES = pytest.StashKey[list]()
+
+
+def pytest_configure():
+    # Tests run commands as other users, who must be able to read what the tests write.
+    os.umask(0o022)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item):
+    report = (yield).get_result()
+    if report.skipped and os.environ.get("CI") == "true":
+        reason = str(report.longrepr)
+        if needs.KERNEL_SKIP not in reason:
+            report.outcome, report.longrepr = "failed", f"CI allows no skip: {reason}"
+    if report.failed and report.when != "teardown":
+        report.sections += [("daemon logs", box.logs()) for box in item.stash.get(SANDBOXES, [])]
+
+
+@pytest.fixture
+def scratch():
+    """Like tmp_path, but other users can enter it and a Unix socket's path fits below it."""
+    folder = machine.scratch_dir()
+    yield folder
+    machine.remove_scratch(folder)
+
+
+@pytest.fixture(scope="session")
+def programs():
+    """The folder of the programs under test, where every user can run them."""
+    folder = machine.scratch_dir()
+    yield copy_programs(folder / "bin")
+    machine.remove_scratch(folder)
+
+
+@pytest.fixture(scope="session")
+def minio():
+    """One server for many tests: never stop it."""
+    needs.minio()
+    with Minio() as server:
+        yield server
+
+
+@pytest.fixture
+def private_minio():
+    """A server that this test may stop() and start()."""
+    needs.minio()
+    with Minio() as server:
+        yield server
+
+
+@pytest.fixture
+def bucket(minio):
+    return minio.new_bucket()
+
+
+@pytest.fixture
+def directory_store(scratch):
+    return Directory(scratch / "store")
+
+
+@pytest.fixture
+def store(request):
+    """A fresh bucket, or a directory where MinIO is missing."""
+    return request.getfixturevalue("bucket" if machine.which("minio") else "directory_store")
+
+
+@pytest.fixture
+def private_store(request):
+    """The same, for a test that uses `with private_store.switched_off()`."""
+    if machine.which("minio"):
+        return request.getfixturevalue("private_minio").new_bucket()
+    return request.getfixturevalue("directory_store")
+
+
+@pytest.fixture
+def adopt(request):
+    """adopt(sandbox) closes it after the test, and shows its logs if the test fails."""
+    with contextlib.ExitStack() as stack:
+
+        def adopt(sandbox):
+            request.node.stash.setdefault(SANDBOXES, []).append(sandbox)
+            return stack.enter_context(sandbox)
+
+        yield adopt
+
+
+@pytest.fixture
+def sandbox(adopt, programs):
+    """Runs commands with no daemon."""
+    return adopt(Sandbox(programs))
+
+
+@pytest.fixture
+def make_cluster(adopt, programs):
+    """make_cluster(*options_of_up, store=, settings=, env=, uid=, start=) returns a Cluster."""
+
+    def make(*arguments, store=None, settings=None, env=None, uid=None, start=True):
+        if uid is not None:
+            needs.root()
+        cluster = adopt(Cluster(programs, (store.env if store else {}) | (env or {}), uid))
+        if start:
+            cluster.up(*arguments, settings=settings)
+        return cluster
+
+    return make
+
+
+@pytest.fixture
+def cluster(store, make_cluster):
+    """A running `shardstage up`, with a mount, that can reach `store` and `bucket`."""
+    needs.fuse()
+    return make_cluster(store=store)

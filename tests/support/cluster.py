@@ -1,0 +1,111 @@
+"""The daemons of one machine, as `shardstage up` starts them."""
+
+import contextlib
+import signal
+
+from . import machine
+from .sandbox import Sandbox
+from .waiting import wait_until
+
+
+class Cluster(Sandbox):
+    """Daemons are named as their pid files are: "orchestrator", "cache-1", "fuse".
+
+    A daemon that ends other than by `down`, kill() or after expect_exit() counts as crashed.
+    """
+
+    def __init__(self, *arguments, **options):
+        super().__init__(*arguments, **options)
+        self.dir = self.root / "up"
+        self.config = self.dir / "shardstage.conf"
+        self.mount = self.dir / "mnt"
+        self.cache = self.dir / "cache"
+        self.env["SHARDSTAGE_CONFIG"] = str(self.config)
+        self._watched = {}
+        self._crashes = []
+
+    def up(self, *arguments, settings=None, **options):
+        """settings is {"section.key": value}, each passed with --set."""
+        for key, value in (settings or {}).items():
+            arguments += ("--set", f"{key}={value}")
+        return self.run("up", "--dir", self.dir, *arguments, **options)
+
+    def down(self, **options):
+        return self.run("down", "--dir", self.dir, **options)
+
+    def run(self, *arguments, **options):
+        if not {"up", "down"} & set(arguments[:1]):
+            return super().run(*arguments, **options)
+        self._note_crashes()
+        try:
+            return super().run(*arguments, **options)
+        finally:
+            self._watched = {pid: name for name, pid in self.pids().items()}
+
+    def pids(self):
+        """{name: pid} of the daemons that are running."""
+        recorded = {path.stem: path.read_text().split() for path in self.dir.glob("run/*.pid")}
+        pids = {name: int(words[0]) for name, words in recorded.items() if words}
+        return {name: pid for name, pid in pids.items() if self._is_ours(pid)}
+
+    def pid(self, name):
+        return self.pids()[name]
+
+    def expect_exit(self, name):
+        pid = self.pid(name)
+        self._watched.pop(pid, None)
+        return pid
+
+    def kill(self, name, number=signal.SIGKILL):
+        """Returns once the daemon is gone."""
+        pid = self.expect_exit(name)
+        machine.send_signal(pid, number)
+        wait_until(lambda: not machine.is_alive(pid), f"{name} to exit")
+
+    def signal(self, name, number):
+        machine.send_signal(self.pid(name), number)
+
+    @contextlib.contextmanager
+    def frozen(self, name):
+        pid = self.pid(name)
+        machine.send_signal(pid, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            machine.send_signal(pid, signal.SIGCONT)
+
+    def wait_for_state(self, name, *states, timeout=30):
+        what = f"{name} to be {' or '.join(states)}"
+        wait_until(lambda: self.show(name)["state"] in states, what, timeout, interval=0.1)
+
+    def log(self, name):
+        return (self.dir / "log" / f"{name}.log").read_text(errors="replace")
+
+    def log_files(self):
+        return sorted(self.dir.glob("log/*.log"))
+
+    def shut_down(self):
+        self._note_crashes()
+        running = self.pids()
+        for pid in running.values():
+            machine.send_signal(pid, signal.SIGCONT)
+        try:
+            if running:
+                self.down()
+        finally:
+            survivors = [name for name, pid in running.items() if machine.is_alive(pid)]
+            for name in survivors:
+                machine.send_signal(running[name], signal.SIGKILL)
+        return self._crashes + [f"{name} outlived `down`" for name in survivors]
+
+    def _note_crashes(self):
+        dead = [pid for pid in self._watched if not machine.is_alive(pid)]
+        self._crashes += [f"{self._watched.pop(pid)} (pid {pid}) died unasked" for pid in dead]
+
+    def _is_ours(self, pid):
+        """A stale pid file must never lead to a signal for someone else's process."""
+        try:
+            with open(f"/proc/{pid}/cmdline", "rb") as command:
+                return bytes(self.root) in command.read()
+        except OSError:
+            return False

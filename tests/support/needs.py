@@ -1,0 +1,54 @@
+"""Skips for what a machine may lack.
+
+With CI=true, conftest.py turns every skip into a failure, except one for a kernel feature.
+"""
+
+import importlib.util
+import os
+import platform
+import re
+
+import pytest
+
+from . import machine
+
+KERNEL_SKIP = "the kernel lacks "
+CONDA_REMEDY = "with micromamba on PATH, `make test` installs it"
+
+
+def kernel_feature(present, name):
+    if not present:
+        pytest.skip(KERNEL_SKIP + name)
+
+
+def root():
+    if os.geteuid() != 0:
+        pytest.skip("needs root: run `sudo make test`")
+
+
+def program(name, remedy="`make test` installs it"):
+    path = machine.which(name)
+    if not path:
+        pytest.skip(f"needs {name}: {remedy}")
+    return path
+
+
+def minio():
+    program("minio", CONDA_REMEDY)
+
+
+def module(name):
+    """Does not import it: PyTorch takes seconds to load and belongs in a process of its own."""
+    if not importlib.util.find_spec(name):
+        pytest.skip(f"needs {name}: {CONDA_REMEDY}")
+
+
+def fuse():
+    kernel_feature(os.access("/dev/fuse", os.R_OK | os.W_OK), "a usable /dev/fuse")
+
+
+def passthrough():
+    fuse()
+    release = tuple(map(int, re.findall(r"\d+", platform.release())[:2]))
+    kernel_feature(release >= (6, 9), "FUSE passthrough (Linux 6.9)")
+    root()
