@@ -5,8 +5,15 @@ BUILD ?= build
 PKG_CONFIG ?= pkg-config
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 
-PACKAGES := fuse3 liburing libisal libcurl libcrypto expat sqlite3 libevent libevent_pthreads \
-	jansson inih munge
+# Each pkg-config module, with the Debian package that has it.
+LIBRARIES := fuse3.pc:libfuse3-dev liburing.pc:liburing-dev libisal.pc:libisal-dev \
+	libcurl.pc:libcurl4-openssl-dev libcrypto.pc:libssl-dev expat.pc:libexpat1-dev \
+	sqlite3.pc:libsqlite3-dev libevent.pc:libevent-dev libevent_pthreads.pc:libevent-dev \
+	jansson.pc:libjansson-dev inih.pc:libinih-dev munge.pc:libmunge-dev
+PACKAGES := $(foreach pair,$(LIBRARIES),$(firstword $(subst .pc:, ,$(pair))))
+BUILD_NEEDS := $(firstword $(CC)):gcc /usr/include/stdio.h:libc6-dev $(PKG_CONFIG):pkg-config \
+	$(LIBRARIES)
+SET_UP := PKG_CONFIG=$(PKG_CONFIG) sh tests/support/set-up.sh
 
 # SANITIZE=address,undefined or thread; give each its own BUILD. WERROR=1 is what CI uses.
 ifdef SANITIZE
@@ -34,7 +41,7 @@ UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*/test_*.c))
 # tests/support/X.c and tests/bench/X.c are programs that tests and benchmarks run.
 TEST_TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/support/*.c tests/bench/*.c))
 
-.PHONY: all test-programs lint lint-c lint-scripts format install uninstall clean help
+.PHONY: all test-programs check-libraries install uninstall clean help
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -72,45 +79,20 @@ $(BUILD)/tests/unit/$(1)/test_%: $(BUILD)/obj/tests/unit/$(1)/test_%.o \
 endef
 $(foreach part,$(PARTS),$(eval $(call part_rules,$(part))))
 
-$(BUILD)/obj/%.o: %.c
+check-libraries:
+	@$(SET_UP) check $(BUILD_NEEDS)
+
+$(BUILD)/obj/%.o: %.c | $(if $(PACKAGE_LIBS),,check-libraries)
 	@mkdir -p $(@D)
 	$(CC) $(STG_CPPFLAGS) $(PART_CPPFLAGS) $(CPPFLAGS) $(STG_CFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
 
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
 
-C_FILES = $(sort $(shell find $(PARTS) include tests -name '*.[ch]' 2>/dev/null))
-TIDY_STAMPS = $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
-SHELL_FILES = $(shell grep -rlE '^\#!.*\b(ba)?sh$$' .ci tests examples 2>/dev/null)
-TYPED_PYTHON = $(wildcard examples/*.py)
-
-lint: ## run clang-format, clang-tidy, shellcheck, ruff and mypy
-	@$(MAKE) --no-print-directory -k -j$$(nproc) -Otarget lint-c lint-scripts
-
-lint-c: $(TIDY_STAMPS)
-	@clang-format --dry-run -Werror $(C_FILES)
-
-# The stamp depends on the object, which depends on every header that the file includes.
-$(BUILD)/tidy/%.ok: $(BUILD)/obj/%.o .clang-tidy
-	@mkdir -p $(@D)
-	@echo clang-tidy $*.c
-	@clang-tidy --quiet $*.c -- $(STG_CPPFLAGS) -fno-caret-diagnostics \
-		-iquote $(firstword $(subst /, ,$(patsubst tests/unit/%,%,$*)))
-	@touch $@
-
-lint-scripts:
-	$(if $(SHELL_FILES),shellcheck $(SHELL_FILES))
-	ruff check --quiet --no-cache .
-	ruff format --quiet --no-cache --diff $(wildcard tests examples)
-	$(if $(TYPED_PYTHON),mypy $(TYPED_PYTHON))
-
-format: ## lay out the C and Python sources
-	clang-format -i $(C_FILES)
-	ruff format --no-cache $(wildcard tests examples)
-
-install: $(PROGRAMS) ## copy the programs and the manual under DESTDIR and PREFIX
+install: $(PROGRAMS) ## copy the programs, the manual and the examples under DESTDIR and PREFIX
 	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/bin" $(PROGRAMS)
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/shardstage" README.md
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/shardstage/docs" docs/*.md
+	cp -R examples "$(DESTDIR)$(PREFIX)/share/doc/shardstage"
 
 uninstall: ## remove what install copied
 	for program in $(notdir $(PROGRAMS)); do rm -f "$(DESTDIR)$(PREFIX)/bin/$$program"; done
@@ -120,4 +102,6 @@ clean: ## remove all build output
 	rm -rf $(BUILD)
 
 help: ## list the targets
-	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile tests/targets.mk | expand -t 18
+
+include tests/targets.mk

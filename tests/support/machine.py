@@ -4,8 +4,10 @@ import contextlib
 import os
 import re
 import shutil
+import signal
 import socket
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -81,6 +83,12 @@ def peak_memory_bytes(pid):
 def send_signal(pid, number):
     with contextlib.suppress(ProcessLookupError):
         os.kill(pid, number)
+
+
+def exit_cleanly_on_signals():
+    """Lets every `with` unwind, so that an interrupted run leaves no daemon or mount behind."""
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda received, _: sys.exit(128 + received))
 
 
 class ReservedPort:

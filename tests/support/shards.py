@@ -9,6 +9,11 @@ from pathlib import Path
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 
 
+def parse_size(text):
+    """Reads "512M" or "2G"."""
+    return int(float(text[:-1]) * {"K": KIB, "M": MIB, "G": GIB}.get(text[-1], 0)) or int(text)
+
+
 def random_bytes(size, seed=0):
     return random.Random(str(seed)).randbytes(size)
 

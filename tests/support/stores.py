@@ -1,6 +1,7 @@
 """Where a test keeps its source data: a bucket or a directory, behind the same methods."""
 
 import contextlib
+import os
 
 
 class Store:
@@ -9,6 +10,14 @@ class Store:
         for name, data in files.items():
             self.put(prefix + name, data)
         return self.url(prefix)
+
+    @contextlib.contextmanager
+    def switched_off(self):
+        self.switch_off()
+        try:
+            yield
+        finally:
+            self.switch_on()
 
 
 class Bucket(Store):
@@ -32,13 +41,11 @@ class Bucket(Store):
     def keys(self, prefix=""):
         return list(self.server.client.list(self.name, prefix))
 
-    @contextlib.contextmanager
-    def switched_off(self):
+    def switch_off(self):
         self.server.stop()
-        try:
-            yield
-        finally:
-            self.server.start()
+
+    def switch_on(self):
+        self.server.start()
 
 
 class Directory(Store):
@@ -67,10 +74,8 @@ class Directory(Store):
         keys = (str(path.relative_to(self.root)) for path in files)
         return sorted(key for key in keys if key.startswith(prefix))
 
-    @contextlib.contextmanager
-    def switched_off(self):
-        hidden = self.root.rename(self.root.with_name(self.root.name + ".off"))
-        try:
-            yield
-        finally:
-            hidden.rename(self.root)
+    def switch_off(self):
+        self.root.rename(f"{self.root}.off")
+
+    def switch_on(self):
+        os.rename(f"{self.root}.off", self.root)

@@ -1,0 +1,102 @@
+"""Runs the cmocka programs and then pytest, and prints one count for both."""
+
+import argparse
+import importlib.util
+import os
+import re
+import shlex
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from xml.etree import ElementTree
+
+from . import machine
+from .needs import KERNEL_SKIP
+
+UNIT_TIMEOUT_S = 300
+CMOCKA_CASE = re.compile(r"^\[ RUN +\] ", re.MULTILINE)
+CMOCKA_OUTCOME = re.compile(r"\[ +(OK|FAILED|SKIPPED|ERROR) +\] (?!---)")
+CORES = len(os.sched_getaffinity(0))
+
+
+def case_outcome(text, in_ci):
+    """text is what cmocka printed from the start of one case to the start of the next."""
+    match = CMOCKA_OUTCOME.search(text)
+    word = match[1] if match else "FAILED"
+    if word == "SKIPPED" and (not in_ci or KERNEL_SKIP in text):
+        return "skipped"
+    return "passed" if word == "OK" else "failed"
+
+
+def count_cmocka(output, status, in_ci):
+    counts = Counter(case_outcome(text, in_ci) for text in CMOCKA_CASE.split(output)[1:])
+    # A leak is reported at exit, after every case has passed.
+    if not counts or (status != 0 and not counts["failed"]):
+        counts["failed"] += 1
+    return counts
+
+
+def run_unit_program(program):
+    result = subprocess.run(
+        ["timeout", "-v", "-k", "5", str(UNIT_TIMEOUT_S), "stdbuf", "-oL", program],
+        env=os.environ | {"ASAN_OPTIONS": "verify_asan_link_order=0"},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        errors="replace",
+    )
+    counts = count_cmocka(result.stdout, result.returncode, os.environ.get("CI") == "true")
+    details = result.stdout if counts["failed"] or counts["skipped"] else ""
+    print(f"{details}{program}: {summary(counts)}\n", end="", flush=True)
+    return counts
+
+
+def count_junit(path):
+    outcomes = {"failure": "failed", "error": "failed", "skipped": "skipped"}
+    cases = ElementTree.parse(path).iter("testcase")
+    return Counter(
+        next((outcomes[child.tag] for child in case if child.tag in outcomes), "passed")
+        for case in cases
+    )
+
+
+def run_pytest(arguments):
+    # Most tests wait on daemons more than they compute, hence more workers than cores.
+    workers = ["-n", str(min(2 * CORES, 8))] if importlib.util.find_spec("xdist") else []
+    with tempfile.TemporaryDirectory() as folder:
+        report = Path(folder, "junit.xml")
+        command = [sys.executable, "-m", "pytest", "-q", f"--junitxml={report}", *workers]
+        status = subprocess.call([*command, *arguments], cwd=machine.REPOSITORY / "tests")
+        counts = count_junit(report) if report.exists() else Counter()
+    if status != 0 and not counts["failed"]:
+        counts["failed"] += 1
+    return counts
+
+
+def summary(counts):
+    return ", ".join(f"{counts[outcome]} {outcome}" for outcome in ("passed", "failed", "skipped"))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("unit_programs", nargs="*")
+    parser.add_argument("--pytest", default="", help="further arguments for pytest")
+    options = parser.parse_args()
+    with ThreadPoolExecutor(CORES) as pool:
+        unit = sum(pool.map(run_unit_program, options.unit_programs), Counter())
+    end_to_end = run_pytest(shlex.split(options.pytest))
+    if not machine.which("minio"):
+        print(
+            "\nMinIO is missing, so a directory stood in for the store and the tests of S3 were\n"
+            "skipped. Put micromamba on PATH and run `make test` again to get it and PyTorch."
+        )
+    total = unit + end_to_end
+    print(f"\nunit: {summary(unit)}\nend-to-end: {summary(end_to_end)}\n{summary(total)}")
+    return 1 if total["failed"] else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,100 @@
+# The targets that try, test, lint and measure the programs. The Makefile includes this file.
+#
+# Each installs what it lacks and then calls make again, because the libraries' flags are read
+# when a Makefile is parsed.
+
+# conda-forge environments, which every BUILD shares.
+TOOLS ?= $(CURDIR)/build/tools
+DEMO_SIZE ?= 512M
+
+RUN_NEEDS := $(BUILD_NEEDS) fusermount3:fuse3 python3:python3
+NETWORK_NEEDS := ip:iproute2 munged:munge
+TEST_NEEDS := $(RUN_NEEDS) $(NETWORK_NEEDS) cmocka.pc:libcmocka-dev openssl:openssl
+LINT_NEEDS := $(TEST_NEEDS) clang-format:clang-format clang-tidy:clang-tidy shellcheck:shellcheck
+BENCH_NEEDS := $(RUN_NEEDS) $(NETWORK_NEEDS) s3fs:s3fs
+DEBIAN_PYTEST := /usr/lib/python3/dist-packages/pytest:python3-pytest \
+	/usr/lib/python3/dist-packages/xdist:python3-pytest-xdist
+
+# ruff and mypy are held to one series, since each new one finds new faults. `nomkl` saves 1 GB.
+CONDA_minio := minio-server
+CONDA_python := python=3.12 pytest pytest-xdist ruff=0.16 mypy=1.20 webdataset \
+	'pytorch=*=cpu_generic*' nomkl
+CONDA_rivals := rclone s5cmd
+CONDA_fuse := 'libfuse3>=3.17'
+
+AGAIN = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$$(nproc))
+WITH_TOOLS := PATH="$(TOOLS)/python/bin:$$PATH:$(TOOLS)/minio/bin:$(TOOLS)/rivals/bin" \
+	PYTHONPATH="$(CURDIR)/tests" SHARDSTAGE_TEST_BIN="$(abspath $(BUILD))/bin" \
+	AWS_EC2_METADATA_DISABLED=true
+HAS_PYTEST := $(WITH_TOOLS) python3 -c 'import pytest' 2>/dev/null
+
+.PHONY: demo test test-set-up test-newer-fuse newer-fuse-programs bench lint lint-c lint-scripts \
+	format tool-minio tool-python tool-rivals tool-fuse
+
+tool-python tool-rivals tool-fuse: tool-%:
+	@$(SET_UP) conda "$(TOOLS)/$*" $(CONDA_$*)
+
+tool-minio:
+	@command -v minio >/dev/null || $(SET_UP) conda "$(TOOLS)/minio" $(CONDA_minio)
+
+demo: ## stage and read sample shards, installing what that needs
+	@$(SET_UP) apt $(RUN_NEEDS)
+	@echo "Building into $(BUILD)/bin"
+	@$(MAKE) $(AGAIN) -s tool-minio all
+	@$(WITH_TOOLS) python3 -m support.demo --size $(DEMO_SIZE)
+
+test-set-up:
+	@$(SET_UP) apt $(TEST_NEEDS)
+	@echo "Building into $(BUILD)"
+	@$(MAKE) $(AGAIN) -s tool-python test-programs tool-minio
+	@$(HAS_PYTEST) || $(SET_UP) apt $(DEBIAN_PYTEST)
+
+test: test-set-up ## run all tests, installing what they need; PYTEST="-k NAME" picks some
+	@$(WITH_TOOLS) $$($(HAS_PYTEST) && echo python3 || echo /usr/bin/python3) \
+		-m support.runner $(UNIT_TESTS) --pytest="$$PYTEST"
+
+# libfuse has its own passthrough calls from 3.17 on, which the view uses in place of its adapter.
+NEWER_FUSE = PKG_CONFIG_PATH="$(TOOLS)/fuse/lib/pkgconfig" $(MAKE) --no-print-directory \
+	BUILD=$(BUILD)/newer-fuse LDFLAGS="-Wl,-rpath,$(TOOLS)/fuse/lib" UNIT_TESTS=
+
+newer-fuse-programs: tool-fuse
+	@$(PKG_CONFIG) --print-errors --atleast-version=3.17 "$(TOOLS)/fuse/lib/pkgconfig/fuse3.pc"
+	+@$(NEWER_FUSE) -s test-programs
+
+test-newer-fuse: newer-fuse-programs ## run the mount's tests against libfuse 3.17 or later
+	+@$(NEWER_FUSE) test PYTEST="-k 'test_mount or test_view or test_main_job'"
+
+bench: ## measure speed and memory; BENCH=--help lists the sections and options
+	@$(SET_UP) apt $(BENCH_NEEDS)
+	@$(MAKE) $(AGAIN) -s tool-rivals all $(TEST_TOOLS) tool-minio
+	@$(WITH_TOOLS) python3 -m bench --json $(BUILD)/bench.json $(BENCH)
+
+C_FILES := $(sort $(shell find $(PARTS) include tests -name '*.[ch]' 2>/dev/null))
+TIDY_STAMPS := $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
+SHELL_FILES = $(shell grep -rlE '^.!/.*\b(ba)?sh$$' .ci tests examples)
+PYTHON_FOLDERS := tests examples
+
+lint: ## run clang-format, clang-tidy, shellcheck, ruff and mypy
+	@$(SET_UP) apt $(LINT_NEEDS)
+	@$(MAKE) $(AGAIN) -s -k -Otarget lint-scripts lint-c
+	@echo "The linters found nothing"
+
+lint-c: $(TIDY_STAMPS)
+	clang-format --dry-run -Werror $(C_FILES)
+
+# The stamp depends on the object, which depends on every header that the file includes.
+$(BUILD)/tidy/%.ok: $(BUILD)/obj/%.o .clang-tidy
+	@mkdir -p $(@D)
+	clang-tidy --quiet $*.c -- $(STG_CPPFLAGS) -fno-caret-diagnostics \
+		-iquote $(firstword $(subst /, ,$(patsubst tests/unit/%,%,$*)))
+	@touch $@
+
+lint-scripts: $(if $(shell command -v ruff >/dev/null && command -v mypy),,tool-python)
+	shellcheck $(SHELL_FILES)
+	$(WITH_TOOLS) ruff check --quiet --no-cache $(PYTHON_FOLDERS)
+	$(WITH_TOOLS) ruff format --quiet --no-cache --diff $(PYTHON_FOLDERS)
+	$(WITH_TOOLS) mypy --no-error-summary examples
+
+format: ## lay out the C and Python sources
+	clang-format -i $(C_FILES)
+	$(WITH_TOOLS) ruff format --no-cache $(PYTHON_FOLDERS)
