@@ -10,7 +10,6 @@
 
 #define STG_API_BODY_MAX (8 << 20) /* of a request */
 
-STG_DEFINE_AUTO(json_t *, json_decref)
 #define STG_AUTO_JSON STG_AUTO(json_decrefp)
 
 struct stg_api;
@@ -28,7 +27,7 @@ void stg_api_on_wait(struct stg_api *api, bool (*give_up)(void *context), void *
 int stg_api_call(struct stg_api *api, const char *method, const char *path, const json_t *body,
                  int64_t timeout_ms, json_t **reply, struct stg_error *err);
 
-/* Writes the body of GET path to fd, which holds nothing of use after a failure. */
+/* Replaces the contents of the file fd, open for reading and writing, with the body of GET path. */
 int stg_api_download(struct stg_api *api, const char *path, int fd, int64_t timeout_ms,
                      struct stg_error *err);
 

@@ -1,0 +1,192 @@
+#include "config/keys.h"
+
+#include "shardstage/names.h"
+#include "shardstage/text.h"
+
+#include <assert.h>
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+#define KEY(kind, key, field, value_type, ...)                                                     \
+    {                                                                                              \
+        .section = #kind, .name = (key), .type = &stg_value_##value_type,                          \
+        .offset = offsetof(struct stg_##kind##_config, field), __VA_ARGS__                         \
+    }
+#define WITHIN(low, high) .min = (low), .max = (high)
+
+#define MIB (INT64_C(1) << 20)
+#define TIB (INT64_C(1) << 40)
+#define HOUR_MS INT64_C(3600000)
+
+static const struct stg_key_row rows[] = {
+    KEY(cluster, "orchestrator", orchestrator, address),
+    KEY(cluster, "key_file", key_file, path, .fallback = "/etc/shardstage/cluster.key"),
+    KEY(cluster, "run_dir", run_dir, path, .fallback = "/run/shardstage"),
+    KEY(cluster, "munge_socket", munge_socket, path),
+    KEY(cluster, "admins", admins, people),
+
+    KEY(orchestrator, "state_dir", state_dir, path, .fallback = "/var/lib/shardstage"),
+    KEY(orchestrator, "listen", listen, address),
+    KEY(orchestrator, "high_watermark", high_watermark, percent, .fallback = "90%"),
+    KEY(orchestrator, "low_watermark", low_watermark, percent, .fallback = "80%"),
+    KEY(orchestrator, "node_timeout", node_timeout_ms, duration, .fallback = "5s",
+        WITHIN(1000, HOUR_MS)),
+    KEY(orchestrator, "rebuild_delay", rebuild_delay_ms, duration, .fallback = "30s",
+        WITHIN(0, 720 * HOUR_MS)),
+    KEY(orchestrator, "rebalance", rebalance, bool, .fallback = "yes"),
+
+    KEY(cache, "path", drives, drive),
+    KEY(cache, "listen", listen, address, .fallback = "127.0.0.1:7471"),
+    KEY(cache, "address", address, address),
+    KEY(cache, "rack", rack, label),
+    KEY(cache, "io", io, choice, .fallback = "auto", .choices = "auto|io_uring|plain"),
+    KEY(cache, "direct_io", direct_io, bool, .fallback = "yes"),
+    KEY(cache, "memory", memory_bytes, size, .fallback = "256M", WITHIN(16 * MIB, TIB)),
+    KEY(cache, "fetches", fetches, number, .fallback = "32", WITHIN(1, 1024)),
+    KEY(cache, "max_clients", max_clients, number, .fallback = "4096", WITHIN(1, 1000000)),
+    KEY(cache, "staging_rate", staging_rate, rate, .fallback = "0"),
+    KEY(cache, "rebuild_rate", rebuild_rate, rate, .fallback = "0"),
+    KEY(cache, "serve_rate", serve_rate, rate, .fallback = "0"),
+
+    { .section = "node", .name = "hosts", .type = &stg_value_hosts },
+
+    KEY(view, "mount", mount, path, .fallback = "/mnt/shardstage"),
+    KEY(view, "state_dir", state_dir, path, .fallback = "/var/cache/shardstage"),
+    KEY(view, "node", node, label),
+    KEY(view, "passthrough", passthrough, bool, .fallback = "yes"),
+    KEY(view, "verify", verify, choice, .fallback = "auto", .choices = "auto|always"),
+    KEY(view, "memory", memory_bytes, size, .fallback = "256M", WITHIN(16 * MIB, TIB)),
+    KEY(view, "read_ahead", read_ahead_bytes, size, .fallback = "128M", WITHIN(0, TIB)),
+    KEY(view, "threads", threads, number, .fallback = "64", WITHIN(1, 1024)),
+    KEY(view, "node_timeout", node_timeout_ms, duration, .fallback = "2s", WITHIN(50, HOUR_MS)),
+
+    KEY(store, "root", root, path),
+    KEY(store, "endpoint", endpoint, endpoint),
+    KEY(store, "region", region, label),
+    KEY(store, "profile", profile, text),
+    KEY(store, "credentials_file", credentials_file, path),
+    KEY(store, "ca_file", ca_file, path),
+    KEY(store, "addressing", addressing, choice, .fallback = "auto",
+        .choices = "auto|path|virtual"),
+    KEY(store, "anonymous", anonymous, bool, .fallback = "no"),
+    KEY(store, "timeout", timeout_ms, duration, .fallback = "30s", WITHIN(100, HOUR_MS)),
+    KEY(store, "page_size", page_size, number, .fallback = "1000", WITHIN(1, 1000)),
+    KEY(store, "allow", allow, rule),
+};
+
+static const struct {
+    const char *kind;
+    bool named;
+} sections[] = {
+    { "cluster", false }, { "orchestrator", false }, { "cache", false },
+    { "node", true },     { "view", false },         { "store", true },
+};
+
+static int fail_with_suggestion(struct stg_error *err, const struct stg_suggestion *suggestion)
+{
+    if (*suggestion->best)
+        return stg_error_advise(err, "did you mean %s?", suggestion->best);
+    return stg_error_advise(err, "docs/configuration.md lists the sections and their keys");
+}
+
+int stg_section_parse(const char *text, struct stg_section *out, struct stg_error *err)
+{
+    STG_AUTO_FREE char *kind = stg_format("%.*s", (int)strcspn(text, " \t."), text);
+    const char *name = text + strlen(kind);
+    name += strspn(name, " \t.");
+    struct stg_suggestion suggestion = { .word = kind };
+    for (size_t i = 0; i < STG_COUNT(sections); i++) {
+        stg_suggestion_offer(&suggestion, sections[i].kind);
+        if (strcasecmp(sections[i].kind, kind) != 0)
+            continue;
+        if (sections[i].named && !stg_label_valid(name))
+            return stg_fail(err, EINVAL, "name it with letters, digits, '.', '_' and '-'",
+                            "the section [%s] needs a name, as in [%s NAME]", text, kind);
+        if (!sections[i].named && *name)
+            return stg_fail(err, EINVAL, NULL, "the section [%s] takes no name", kind);
+        out->kind = sections[i].kind;
+        snprintf(out->name, sizeof out->name, "%s", name);
+        return 0;
+    }
+    stg_error_set(err, EINVAL, NULL, "unknown section [%s]", text);
+    return fail_with_suggestion(err, &suggestion);
+}
+
+int stg_key_find(const char *kind, const char *name, const struct stg_key_row **out,
+                 struct stg_error *err)
+{
+    struct stg_suggestion suggestion = { .word = name };
+    const char *elsewhere = NULL;
+    for (const struct stg_key_row *row = rows; row < rows + STG_COUNT(rows); row++) {
+        bool here = strcmp(row->section, kind) == 0 ||
+                    (strcmp(kind, "node") == 0 && strcmp(row->section, "cache") == 0);
+        bool named = strcasecmp(row->name, name) == 0;
+        if (here && named) {
+            *out = row;
+            return 0;
+        }
+        if (here)
+            stg_suggestion_offer(&suggestion, row->name);
+        else if (named)
+            elsewhere = row->section;
+    }
+    stg_error_set(err, EINVAL, NULL, "unknown key '%s' in [%s]", name, kind);
+    if (elsewhere)
+        return stg_error_advise(err, "it belongs in [%s]", elsewhere);
+    return fail_with_suggestion(err, &suggestion);
+}
+
+void stg_keys_set_defaults(const char *kind, void *fields)
+{
+    for (const struct stg_key_row *row = rows; row < rows + STG_COUNT(rows); row++) {
+        if (strcmp(row->section, kind) != 0 || !row->fallback)
+            continue;
+        struct stg_error err;
+        __attribute__((unused)) int rc =
+            row->type->parse(row, row->fallback, (char *)fields + row->offset, &err);
+        assert(rc == 0);
+    }
+}
+
+void stg_keys_clear(const char *kind, void *fields)
+{
+    for (const struct stg_key_row *row = rows; row < rows + STG_COUNT(rows); row++)
+        if (strcmp(row->section, kind) == 0 && row->type->clear)
+            row->type->clear((char *)fields + row->offset);
+}
+
+static struct stg_config_key describe(const struct stg_key_row *row)
+{
+    return (struct stg_config_key){ row->section, row->name, row->fallback, row->type->repeats };
+}
+
+bool stg_config_key_at(size_t index, struct stg_config_key *out)
+{
+    if (index < STG_COUNT(rows))
+        *out = describe(&rows[index]);
+    return index < STG_COUNT(rows);
+}
+
+int stg_setting_parse(const char *text, struct stg_setting *out, struct stg_error *err)
+{
+    const char *equals = strchr(text, '=');
+    STG_AUTO_FREE char *name = stg_format("%.*s", (int)strcspn(text, "="), text);
+    char *dot = strrchr(name, '.');
+    if (!equals || !dot)
+        return stg_fail(err, EINVAL, "write it like view.verify=always or store.NAME.region=auto",
+                        "'%s' is not SECTION.KEY=VALUE", name);
+    *dot = '\0';
+    struct stg_section section;
+    const struct stg_key_row *row = NULL;
+    const char *header = strcasecmp(name, "store") == 0 ? "store default" : name;
+    if (stg_section_parse(header, &section, err) < 0 ||
+        stg_key_find(section.kind, dot + 1, &row, err) < 0)
+        return -EINVAL;
+    snprintf(out->section, sizeof out->section, "%s%s%s", section.kind, *section.name ? " " : "",
+             section.name);
+    out->key = describe(row);
+    out->value = equals + 1;
+    return 0;
+}
