@@ -9,6 +9,7 @@ from support import machine, needs
 from support.cluster import Cluster
 from support.minio import Minio
 from support.sandbox import Sandbox, copy_programs
+from support.site import Site
 from support.stores import Directory
 
 SANDBOXES = pytest.StashKey[list]()
@@ -124,3 +125,14 @@ def cluster(store, make_cluster):
     """A running `shardstage up`, with a mount, that can reach `store` and `bucket`."""
     needs.fuse()
     return make_cluster(store=store)
+
+
+@pytest.fixture
+def make_site(adopt, programs):
+    """make_site({host: size}, racks=, settings=, started=) returns a running Site."""
+    needs.separate_hosts()
+
+    def make(nodes, racks=None, settings=None, started=None):
+        return adopt(Site(programs, nodes, racks, settings)).start(started)
+
+    return make

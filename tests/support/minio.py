@@ -1,5 +1,6 @@
 """A throw-away MinIO server with keys of its own."""
 
+import contextlib
 import os
 import secrets
 import subprocess
@@ -13,18 +14,21 @@ from .waiting import wait_until
 class Minio:
     """Runs for the length of a `with`. Its address and data survive stop() and start().
 
-    It listens on loopback, or on `address` in the network namespace that `launcher` enters.
+    It listens on loopback, or on the control network of a network.Host.
     """
 
-    def __init__(self, parent=None, address=None, launcher=()):
+    def __init__(self, parent=None, host=None):
         self.dir = machine.scratch_dir(parent)
         self._reserved = machine.ReservedPort()
-        self._launcher = launcher
+        self._entered = host.entered if host else contextlib.nullcontext
         self._process = None
-        self.host, self.port = address or "127.0.0.1", self._reserved.number
+        self.host = host.addresses["control"] if host else "127.0.0.1"
+        self.port = self._reserved.number
         self.endpoint = f"http://{self.host}:{self.port}"
         self.access_key, self.secret_key = secrets.token_hex(10), secrets.token_hex(20)
-        self.client = S3Client(self.host, self.port, self.access_key, self.secret_key)
+        self.client = S3Client(
+            self.host, self.port, self.access_key, self.secret_key, self._entered
+        )
         self.env = {
             "AWS_ENDPOINT_URL": self.endpoint,
             "AWS_ACCESS_KEY_ID": self.access_key,
@@ -64,9 +68,9 @@ class Minio:
         }
         command = [machine.which("minio"), "server", "--quiet"]
         command += ["--address", f"{self.host}:{self.port}", self.dir / "data"]
-        with open(self.dir / "log", "ab") as log:
+        with open(self.dir / "log", "ab") as log, self._entered():
             self._process = subprocess.Popen(
-                [*self._launcher, *command],
+                command,
                 env=environment,
                 stdin=subprocess.DEVNULL,
                 stdout=log,

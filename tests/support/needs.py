@@ -10,7 +10,7 @@ import re
 
 import pytest
 
-from . import machine
+from . import machine, network
 
 KERNEL_SKIP = "the kernel lacks "
 CONDA_REMEDY = "with micromamba on PATH, `make test` installs it"
@@ -52,3 +52,12 @@ def passthrough():
     release = tuple(map(int, re.findall(r"\d+", platform.release())[:2]))
     kernel_feature(release >= (6, 9), "FUSE passthrough (Linux 6.9)")
     root()
+
+
+def separate_hosts():
+    root()
+    fuse()
+    minio()
+    program("ip")
+    program("munged")
+    kernel_feature(network.available(), "network namespaces for this user")

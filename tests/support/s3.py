@@ -1,5 +1,6 @@
 """A small S3 client, independent of the product's, for filling and inspecting buckets."""
 
+import contextlib
 import hashlib
 import hmac
 import http.client
@@ -13,9 +14,13 @@ class S3Error(Exception):
 
 
 class S3Client:
-    def __init__(self, host, port, access_key, secret_key, region="us-east-1"):
-        self.host, self.port = host, port
-        self.access_key, self.secret_key, self.region = access_key, secret_key, region
+    """It connects inside `with entered()`, which may enter the server's network namespace."""
+
+    region = "us-east-1"
+
+    def __init__(self, host, port, access_key, secret_key, entered=contextlib.nullcontext):
+        self.host, self.port, self._entered = host, port, entered
+        self.access_key, self.secret_key = access_key, secret_key
 
     def request(self, method, path, body=b"", query=None, headers=None):
         """Returns the reply's body. path is "/bucket/key", not yet encoded."""
@@ -25,6 +30,8 @@ class S3Client:
         signed = self._sign(method, target, parameters, headers or {})
         connection = http.client.HTTPConnection(self.host, self.port, timeout=120)
         try:
+            with self._entered():
+                connection.connect()
             connection.request(method, f"{target}?{parameters}".rstrip("?"), body, signed)
             reply = connection.getresponse()
             content = reply.read()

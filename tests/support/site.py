@@ -1,0 +1,163 @@
+"""A cluster as an administrator sets one up: daemons on separate hosts, and one config file."""
+
+import contextlib
+import os
+import secrets
+import select
+import signal
+import subprocess
+
+from . import machine
+from .cluster import Cluster
+from .minio import Minio
+from .network import Network
+from .waiting import wait_until
+
+CONFIG = """\
+[cluster]
+orchestrator = {head}:7470
+key_file = {dir}/cluster.key
+munge_socket = {dir}/munge.sock
+run_dir = {dir}/no-daemon
+
+[orchestrator]
+state_dir = {dir}/catalog
+listen = 0.0.0.0:7470
+
+[cache]
+listen = 0.0.0.0:7471
+
+{nodes}
+[store default]
+endpoint = {endpoint}
+credentials_file = {dir}/aws-credentials
+{rules}
+"""
+NODE = """\
+[node {name}]
+hosts = {name}
+path = {dir}/hosts/{name}/cache:{size}
+address = {address}
+"""
+
+
+class Site(Cluster):
+    """The host "head" runs the orchestrator and MUNGE, and "s3" runs MinIO.
+
+    nodes is {host: size} and racks is {host: rack}. Daemons are named "orchestrator", "cache-HOST"
+    and "fuse-HOST". Commands run on the host "login" unless given another, so they reach the
+    orchestrator over TCP. `settings` go to every daemon.
+    """
+
+    def __init__(self, programs, nodes, racks=None, settings=None, parent=None):
+        super().__init__(programs, parent=parent)
+        self.nodes, self.racks, self.settings = nodes, racks or {}, settings or {}
+        self._daemons = []
+        self._services = contextlib.ExitStack()
+        self.network = self.minio = self.bucket = None
+
+    def start(self, nodes=None):
+        """Starts the services, the orchestrator and the given cache nodes, by default all."""
+        for folder in ("log", "run"):
+            (self.dir / folder).mkdir(parents=True)
+        self.network = self._services.enter_context(Network())
+        self.minio = self._services.enter_context(Minio(self.root, self.network["s3"]))
+        self.bucket = self.minio.new_bucket("data")
+        self._write_secret(
+            "aws-credentials",
+            f"[default]\naws_access_key_id = {self.minio.access_key}\n"
+            f"aws_secret_access_key = {self.minio.secret_key}\n",
+        )
+        self.write_config()
+        self.run("keygen", self.dir / "cluster.key")
+        self._start_munge()
+        self.start_orchestrator()
+        self.start_nodes(*(self.nodes if nodes is None else nodes))
+        return self
+
+    def write_config(self, rules=("* s3://data/",)):
+        sections = (
+            NODE.format(name=n, dir=self.dir, size=size, address=self.network[n].addresses["data"])
+            + (f"rack = {self.racks[n]}\n" if n in self.racks else "")
+            for n, size in self.nodes.items()
+        )
+        self.config.write_text(
+            CONFIG.format(
+                dir=self.dir,
+                head=self.network["head"].addresses["control"],
+                nodes="\n".join(sections),
+                endpoint=self.minio.endpoint,
+                rules="\n".join(f"allow = {rule}" for rule in rules),
+            )
+        )
+
+    def spawn(self, *command, host="login", **options):
+        with self.network[host].entered():
+            return super().spawn(*command, **options)
+
+    def start_orchestrator(self):
+        self.start_daemon("orchestrator", "orchestrator", "head")
+
+    def start_nodes(self, *hosts):
+        for host in hosts:
+            self.start_daemon(f"cache-{host}", "cache", host)
+        self.wait_for_nodes("up", *hosts)
+
+    def start_view(self, host, settings=None):
+        """Returns the mount point."""
+        home = self.dir / "hosts" / host
+        (home / "mnt").mkdir(parents=True, exist_ok=True)
+        own = {"view.mount": home / "mnt", "view.state_dir": home / "view"}
+        self.start_daemon(f"fuse-{host}", "fuse", host, own | (settings or {}))
+        return home / "mnt"
+
+    def start_daemon(self, name, program, host, settings=None, config=None):
+        # The hosts share one file system, so each needs its own folder for sockets.
+        own = {"cluster.run_dir": self.dir / "hosts" / host / "run"}
+        command = [self.programs / f"shardstage-{program}", "--config", config or self.config]
+        command += ["--pid-file", self.dir / "run" / f"{name}.pid"]
+        for key, value in (self.settings | own | (settings or {})).items():
+            command += ["--set", f"{key}={value}"]
+        ready, notify = os.pipe()
+        with open(self.dir / "log" / f"{name}.log", "ab") as log, open(ready, "rb") as answer:
+            with open(notify, "wb"):
+                options = {"stdout": log, "stderr": log, "pass_fds": [notify]}
+                daemon = self.spawn(*command, "--ready-fd", notify, host=host, **options)
+            started = select.select([answer], [], [], 60)[0] and answer.read()[:4] == bytes(4)
+        assert started, f"{name} did not start:\n{self.log(name)}"
+        self._daemons.append(daemon)
+        self._watched[daemon.pid] = name
+
+    def node_reports(self):
+        return {node["name"]: node for node in self.json("nodes")}
+
+    def wait_for_nodes(self, state, *hosts):
+        def reached():
+            nodes = self.node_reports()
+            return all(host in nodes and nodes[host]["state"] == state for host in hosts)
+
+        wait_until(reached, f"{', '.join(hosts)} to be {state}", interval=0.1)
+
+    def down(self):
+        for daemon in reversed(self._daemons):
+            if daemon.poll() is None:
+                name = self._watched.pop(daemon.pid, daemon.args[0])
+                daemon.send_signal(signal.SIGTERM)
+                if daemon.wait(60) != 0:
+                    self._crashes.append(f"{name} exited {daemon.returncode} on SIGTERM")
+
+    def shut_down(self):
+        with self._services:
+            return super().shut_down()
+
+    def _write_secret(self, name, text):
+        (self.dir / name).touch(0o600)
+        (self.dir / name).write_text(text)
+
+    def _start_munge(self):
+        self._write_secret("munge.key", secrets.token_hex(64))
+        files = {"key-file": "key", "socket": "sock", "pid-file": "pid", "seed-file": "seed"}
+        command = [machine.which("munged"), "--foreground", "--force", "--origin=127.0.0.1"]
+        command += [f"--{option}={self.dir}/munge.{suffix}" for option, suffix in files.items()]
+        self.spawn(*command, host="head", stderr=subprocess.DEVNULL)
+        wait_until((self.dir / "munge.pid").exists, "munged to start")
