@@ -9,7 +9,7 @@ CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 LIBRARIES := fuse3.pc:libfuse3-dev liburing.pc:liburing-dev libisal.pc:libisal-dev \
 	libcurl.pc:libcurl4-openssl-dev libcrypto.pc:libssl-dev expat.pc:libexpat1-dev \
 	sqlite3.pc:libsqlite3-dev libevent.pc:libevent-dev libevent_pthreads.pc:libevent-dev \
-	jansson.pc:libjansson-dev inih.pc:libinih-dev munge.pc:libmunge-dev
+	jansson.pc:libjansson-dev munge.pc:libmunge-dev
 PACKAGES := $(foreach pair,$(LIBRARIES),$(firstword $(subst .pc:, ,$(pair))))
 BUILD_NEEDS := $(firstword $(CC)):gcc /usr/include/stdio.h:libc6-dev $(PKG_CONFIG):pkg-config \
 	$(LIBRARIES)

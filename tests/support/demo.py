@@ -5,12 +5,12 @@ import contextlib
 import os
 import shlex
 import sys
-import time
 
 from . import machine, shards
 from .cluster import Cluster
 from .minio import Minio
 from .stores import Directory
+from .waiting import seconds_of
 
 SHARD_COUNT = 16
 SAMPLE_SIZE = 128 * shards.KIB
@@ -56,12 +56,6 @@ def read_all(folder):
         with open(path, "rb", buffering=0) as file:
             while file.readinto(buffer):
                 pass
-
-
-def seconds_of(action, *arguments):
-    started = time.monotonic()
-    action(*arguments)
-    return time.monotonic() - started
 
 
 def ways_to_read(cluster):

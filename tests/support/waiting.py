@@ -1,4 +1,4 @@
-"""Waiting on a condition, with a deadline."""
+"""Waiting on a condition with a deadline, and timing."""
 
 import time
 
@@ -13,3 +13,9 @@ def wait_until(condition, what="the condition", timeout=30.0, interval=0.05):
         if time.monotonic() > deadline:
             raise AssertionError(f"waited {timeout:g} s for {what}")
         time.sleep(interval)
+
+
+def seconds_of(action, *arguments, **options):
+    started = time.monotonic()
+    action(*arguments, **options)
+    return time.monotonic() - started
