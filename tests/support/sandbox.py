@@ -76,6 +76,8 @@ class Sandbox:
             process.kill()
             raise AssertionError(f"{shlex.join(process.args)} ran over {timeout} s") from None
         self._spawned.remove(process)
+        # Next to ASan, gcc's UBSan ignores log_path.
+        assert not SANITIZER_REPORT.search(str(stderr)), stderr
         assert expect is None or process.returncode == expect, (
             f"{shlex.join(process.args)} exited {process.returncode}, not {expect}\n"
             f"{stdout or ''}{stderr or ''}"
