@@ -1,0 +1,32 @@
+#include "cli.h"
+
+static int run(struct cli *cli, struct stg_error *err)
+{
+    const char *path = cli->args.operands[0];
+    if (!path && cli_connect(cli, err) < 0)
+        return err->code == ENOENT
+                   ? stg_error_advise(err, "name the file: `shardstage keygen FILE`")
+                   : -err->code;
+    if (!path && !(path = cli->config->cluster.key_file))
+        return stg_fail(err, EINVAL, "set cluster.key_file, or run `shardstage keygen FILE`",
+                        "%s names no key file", cli->config->path);
+    int rc = stg_key_generate(path, err);
+    if (rc < 0)
+        return rc;
+    STG_AUTO_JSON json_t *result = json_pack("{s:o}", "key_file", stg_json_from_text(path));
+    if (cli->json)
+        cli_print_json(result);
+    else
+        cli_say("wrote a new cluster key to %s", path);
+    cli_note("copy it, with its mode 0600, to every host that runs a daemon");
+    return 0;
+}
+
+const struct cli_command cli_command_keygen = {
+    .name = "keygen",
+    .operands = "[FILE]",
+    .summary = "Write a new cluster key",
+    .details = "FILE defaults to cluster.key_file. An existing key is never replaced.",
+    .max_operands = 1,
+    .run = run,
+};

@@ -1,0 +1,74 @@
+#include "commands/nodes.h"
+
+#include "cli.h"
+#include "table.h"
+
+static bool has_failed(const json_t *drive)
+{
+    return stg_json_string(drive, "error")[0] != '\0';
+}
+
+static void add_drives(struct cli_table *table, const json_t *drives)
+{
+    size_t working = 0;
+    for (size_t i = 0; i < json_array_size(drives); i++)
+        working += !has_failed(json_array_get(drives, i));
+    if (working == json_array_size(drives))
+        cli_table_add(table, "%zu", working);
+    else
+        cli_table_add(table, "%zu of %zu", working, json_array_size(drives));
+}
+
+static void print_failed_drives(const json_t *node)
+{
+    const json_t *drives = json_object_get(node, "drives");
+    for (size_t i = 0; i < json_array_size(drives); i++) {
+        const json_t *drive = json_array_get(drives, i);
+        if (has_failed(drive))
+            cli_say("%s: drive %s has failed: %s", stg_json_string(node, "name"),
+                    stg_json_string(drive, "path"), stg_json_string(drive, "error"));
+    }
+}
+
+void cli_nodes_print(const json_t *nodes)
+{
+    struct cli_table table = {
+        .titles = { "NODE", "STATE", ">USED", ">CAPACITY", ">FULL", ">DRIVES", "RACK", "I/O",
+                    "ADDRESS" },
+    };
+    for (size_t i = 0; i < json_array_size(nodes); i++) {
+        const json_t *node = json_array_get(nodes, i);
+        int64_t used_bytes = stg_json_int(node, "used_bytes");
+        cli_table_add(&table, "%s", stg_json_string(node, "name"));
+        cli_table_add(&table, "%s", stg_json_string(node, "state"));
+        cli_table_add(&table, "%s", cli_bytes_text(node, "used_bytes").text);
+        cli_table_add(&table, "%s", cli_bytes_text(node, "capacity_bytes").text);
+        cli_table_add(&table, "%d%%",
+                      used_bytes ? cli_percent(used_bytes, stg_json_int(node, "capacity_bytes"))
+                                 : 0);
+        add_drives(&table, json_object_get(node, "drives"));
+        cli_table_add(&table, "%s", stg_json_string(node, "rack"));
+        cli_table_add(&table, "%s", stg_json_string(node, "io"));
+        cli_table_add(&table, "%s", stg_json_string(node, "address"));
+    }
+    cli_table_finish(&table, stdout);
+    for (size_t i = 0; i < json_array_size(nodes); i++)
+        print_failed_drives(json_array_get(nodes, i));
+}
+
+static int run(struct cli *cli, struct stg_error *err)
+{
+    STG_AUTO_JSON json_t *nodes = NULL;
+    int rc = cli_get(cli, "/v1/nodes", &nodes, err);
+    if (rc == 0 && !cli->json && json_array_size(nodes) == 0)
+        cli_note("no cache node has joined yet");
+    else if (rc == 0)
+        (cli->json ? cli_print_json : cli_nodes_print)(nodes);
+    return rc;
+}
+
+const struct cli_command cli_command_nodes = {
+    .name = "nodes",
+    .summary = "List the cache nodes",
+    .run = run,
+};

@@ -1,0 +1,111 @@
+#include "dataset.h"
+#include "local/direct.h"
+
+enum { LISTED_MAX = 20 };
+
+static char *pin_text(const json_t *pin)
+{
+    const char *expires = stg_json_string(pin, "expires");
+    return stg_format("%s, on version %" PRId64 "%s%s%s%s", stg_json_string(pin, "user"),
+                      stg_json_int(pin, "version"), stg_json_bool(pin, "follows") ? "" : " only",
+                      stg_json_bool(pin, "partial") ? ", partial" : "",
+                      expires[0] ? ", until " : "", expires);
+}
+
+static char *lease_text(const json_t *lease)
+{
+    return stg_format("job %s of %s, on version %" PRId64, stg_json_string(lease, "job"),
+                      stg_json_string(lease, "user"), stg_json_int(lease, "version"));
+}
+
+static char *skipped_text(const json_t *skipped)
+{
+    return stg_format("%s: %s", stg_json_string(skipped, "key"),
+                      stg_json_string(skipped, "reason"));
+}
+
+static char *problem_text(const json_t *problem)
+{
+    const char *file = stg_json_string(problem, "file");
+    return stg_format("%s: %s%s%s", stg_json_string(problem, "severity"), file, file[0] ? ": " : "",
+                      stg_json_string(problem, "message"));
+}
+
+static const struct section {
+    const char *key;
+    const char *count_key; /* when the array may have been cut short */
+    char *(*describe)(const json_t *item);
+} sections[] = {
+    { "pins", "", pin_text },
+    { "leases", "", lease_text },
+    { "skipped", "skipped_count", skipped_text },
+    { "problems", "", problem_text },
+};
+
+static void print_section(const json_t *dataset, const struct section *section)
+{
+    const json_t *items = json_object_get(dataset, section->key);
+    size_t shown = STG_MIN(json_array_size(items), LISTED_MAX);
+    for (size_t i = 0; i < shown; i++) {
+        STG_AUTO_FREE char *text = section->describe(json_array_get(items, i));
+        cli_field(i == 0 ? section->key : "", "%s", text);
+    }
+    int64_t total =
+        STG_MAX(stg_json_int(dataset, section->count_key), (int64_t)json_array_size(items));
+    if (total > (int64_t)shown)
+        cli_field("", "and %s more; see --json", cli_number_text(total - (int64_t)shown).text);
+}
+
+static void print_versions(const json_t *dataset)
+{
+    const json_t *versions = json_object_get(dataset, "versions");
+    STG_AUTO_FREE char *text = json_dumps(versions, 0);
+    if (text && json_array_size(versions) > 1)
+        cli_field("versions", "%.*s", (int)strlen(text) - 2, text + 1); /* less the brackets */
+}
+
+static void print_dataset(const struct cli *cli, const json_t *dataset)
+{
+    STG_AUTO_FREE char *size = cli_dataset_size_text(dataset);
+    STG_AUTO_FREE char *layout = cli_dataset_layout_text(dataset);
+    STG_AUTO_FREE char *owner = cli_dataset_owner_text(dataset);
+    cli_say("%s", cli_title(dataset).text);
+    cli_field("state", "%s", stg_json_string(dataset, "state"));
+    cli_field("source", "%s (store %s)", stg_json_string(dataset, "source"),
+              stg_json_string(dataset, "store"));
+    if (cli->config->view.mount && !cli_direct_wanted(cli, stg_json_string(dataset, "name")))
+        cli_field("path", "%s/%s", cli->config->view.mount, cli_title(dataset).text);
+    cli_field("size", "%s", size);
+    if (json_is_integer(json_object_get(dataset, "samples")))
+        cli_field("samples", "%s", cli_number_text(stg_json_int(dataset, "samples")).text);
+    cli_field("cached", "%s (%d%%)", cli_bytes_text(dataset, "cached_bytes").text,
+              cli_percent(stg_json_int(dataset, "cached_bytes"), stg_json_int(dataset, "bytes")));
+    if (stg_json_string(dataset, "format")[0])
+        cli_field("format", "%s", stg_json_string(dataset, "format"));
+    cli_field("layout", "%s, stripes of %s", layout, cli_bytes_text(dataset, "stripe_size").text);
+    cli_field("owner", "%s", owner);
+    cli_field("listed", "%s", stg_json_string(dataset, "created"));
+    print_versions(dataset);
+    for (size_t i = 0; i < STG_COUNT(sections); i++)
+        print_section(dataset, &sections[i]);
+}
+
+static int run(struct cli *cli, struct stg_error *err)
+{
+    STG_AUTO_JSON json_t *dataset = NULL;
+    int rc = cli_get_operand(cli, &dataset, err);
+    if (rc == 0 && cli->json)
+        cli_print_json(dataset);
+    else if (rc == 0)
+        print_dataset(cli, dataset);
+    return rc;
+}
+
+const struct cli_command cli_command_show = {
+    .name = "show",
+    .operands = "NAME",
+    .summary = "Describe a dataset: its state, claims and problems",
+    .min_operands = 1,
+    .max_operands = 1,
+    .run = run,
+};

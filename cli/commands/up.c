@@ -1,0 +1,136 @@
+#include "local/fleet.h"
+#include "local/home.h"
+#include "local/settings.h"
+#include "local/summary.h"
+
+#include "shardstage/system.h"
+
+#include <sys/stat.h>
+
+/* The configuration file as it was found, and as it is to be. */
+struct change {
+    char *path;
+    char *before; /* NULL if there was none */
+    char *after;
+    struct cli_ini ini;
+};
+
+static void change_clear(struct change *change)
+{
+    free(change->path);
+    free(change->before);
+    free(change->after);
+    cli_ini_clear(&change->ini);
+}
+
+static int validate(const char *path, const char *text, const struct stg_strings *overrides,
+                    struct stg_error *err)
+{
+    STG_AUTO(stg_config_releasep) struct stg_config *config = NULL;
+    struct stg_config_request request = { .path = path, .text = text, .overrides = overrides };
+    return stg_config_load(&request, &config, err);
+}
+
+/* The new text has not been written, so its line numbers would mislead. Blame a --set that fails by
+ * itself, or else the file as it stands. */
+static int explain_refusal(const struct cli_args *args, const struct change *change,
+                           struct stg_error *err)
+{
+    STG_AUTO(stg_strings_clear) struct stg_strings overrides = { 0 };
+    const char *setting;
+    for (size_t i = 0; (setting = cli_args_nth(args, "set", i)); i++)
+        stg_strings_add(&overrides, setting);
+    struct stg_error clearer;
+    if (validate(change->path, change->before ? change->before : "", &overrides, &clearer) < 0)
+        *err = clearer;
+    return -err->code;
+}
+
+static int plan(const struct cli_args *args, const char *dir, struct change *change,
+                struct stg_error *err)
+{
+    change->path = stg_format("%s/" CLI_HOME_CONFIG, dir);
+    size_t size;
+    int rc = stg_read_file(change->path, STG_MIB, &change->before, &size, err);
+    if (rc < 0 && rc != -ENOENT)
+        return rc;
+    cli_ini_parse(&change->ini, change->before ? change->before : "");
+    rc = cli_settings_apply(&change->ini, dir, args, err);
+    if (rc < 0)
+        return rc;
+    change->after = cli_ini_text(&change->ini);
+    rc = validate(change->path, change->after, NULL, err);
+    return rc < 0 ? explain_refusal(args, change, err) : 0;
+}
+
+static bool differs(const struct change *change)
+{
+    return !change->before || strcmp(change->before, change->after) != 0;
+}
+
+/* Options that a daemon could not start with must not cost the caller what was working. */
+static void undo(struct cli *cli, const struct cli_fleet *failed, const struct change *change)
+{
+    STG_AUTO(cli_fleet_clear) struct cli_fleet fleet = { .dir = failed->dir };
+    STG_AUTO(cli_ini_clear) struct cli_ini ini = { 0 };
+    struct stg_error err;
+    int rc;
+    if (change->before) {
+        cli_ini_parse(&ini, change->before);
+        rc = stg_write_file(change->path, change->before, strlen(change->before), 0644, &err);
+        if (rc == 0 && failed->was_running)
+            rc = cli_fleet_converge(&fleet, cli, &ini, &err);
+        else if (rc == 0)
+            rc = cli_fleet_stop(&fleet, &err);
+    } else {
+        rc = cli_fleet_stop(&fleet, &err);
+        unlink(change->path);
+    }
+    if (rc < 0)
+        cli_warn("could not go back to the earlier settings: %s", err.cause);
+}
+
+static int run(struct cli *cli, struct stg_error *err)
+{
+    STG_AUTO_FREE char *dir = cli_home_choose(&cli->args, err);
+    if (!dir)
+        return -err->code;
+    if (geteuid() == 0)
+        umask(022); /* root serves other users, who must reach what the daemons create */
+    int rc = cli_home_create(dir, err);
+    STG_AUTO_CLOSE int lock = rc < 0 ? rc : cli_home_lock(dir, err);
+    if (lock < 0)
+        return lock;
+    STG_AUTO(change_clear) struct change change = { 0 };
+    rc = plan(&cli->args, dir, &change, err);
+    if (rc == 0 && differs(&change))
+        rc = stg_write_file(change.path, change.after, strlen(change.after), 0644, err);
+    if (rc < 0)
+        return rc;
+    STG_AUTO(cli_fleet_clear) struct cli_fleet fleet = { .dir = dir };
+    rc = cli_fleet_converge(&fleet, cli, &change.ini, err);
+    if (rc < 0 && differs(&change))
+        undo(cli, &fleet, &change);
+    return rc < 0 ? rc : cli_summary_print(cli, &fleet, cli_settings_trial_nodes(&change.ini), err);
+}
+
+const struct cli_command cli_command_up = {
+    .name = "up",
+    .summary = "Start the daemons for this machine, in the background",
+    .details = "Returns when they are usable. S3 is reached with your AWS_* variables and profile, "
+               "and no secret is written to disk.\n\n"
+               "Run again, it keeps the settings, applies new options and credentials, restarts "
+               "the daemons whose settings changed, and starts what is missing.",
+    .options =
+        (const struct cli_option[]){
+            CLI_OPTION_DIR,
+            { "cache", "PATH[:SIZE]",
+              "cache data here (default DIR/cache, with half of the free space)", true },
+            { "mount", "PATH", "show datasets here (default DIR/mnt)", false },
+            { "nodes", "N", "run a trial cluster of N cache nodes, read over TCP; `off` ends it",
+              false },
+            { "set", "SECTION.KEY=VALUE", "change a setting, or with no VALUE reset it", true },
+            { 0 },
+        },
+    .run = run,
+};

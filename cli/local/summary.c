@@ -1,0 +1,156 @@
+#include "local/summary.h"
+
+#include "local/home.h"
+#include "paths.h"
+
+#include "shardstage/system.h"
+
+enum { VIEW_REPORT_TIMEOUT_MS = 3000, POLL_MS = 20 };
+
+static const json_t *find_view(const json_t *status, const char *name)
+{
+    const json_t *views = json_object_get(status, "views");
+    for (size_t i = 0; i < json_array_size(views); i++)
+        if (strcmp(stg_json_string(json_array_get(views, i), "name"), name) == 0)
+            return json_array_get(views, i);
+    return NULL;
+}
+
+/* The view says which read path it uses in its first report, a moment after it has mounted. */
+static int get_status(struct cli *cli, bool with_view, json_t **out, struct stg_error *err)
+{
+    for (int64_t deadline_ms = stg_now_ms() + VIEW_REPORT_TIMEOUT_MS;; stg_sleep_ms(POLL_MS)) {
+        STG_AUTO_JSON json_t *status = NULL;
+        int rc = cli_get(cli, "/v1/status", &status, err);
+        if (rc < 0)
+            return rc;
+        if (!with_view || find_view(status, cli->config->name) || stg_now_ms() > deadline_ms) {
+            *out = STG_TAKE(status);
+            return 0;
+        }
+    }
+}
+
+static json_t *list_drives(const json_t *status, int nodes)
+{
+    json_t *drives = json_array();
+    const json_t *all = json_object_get(status, "nodes");
+    for (size_t i = 0; i < json_array_size(all); i++) {
+        const json_t *node = json_array_get(all, i);
+        const char *name = stg_json_string(node, "name");
+        int64_t number;
+        struct stg_error ignored;
+        if (stg_starts_with(name, "cache-") &&
+            stg_number_parse(name + strlen("cache-"), 1, STG_MAX(nodes, 1), &number, &ignored) == 0)
+            json_array_extend(drives, json_object_get(node, "drives"));
+    }
+    return drives;
+}
+
+static char *read_path_text(const struct cli_fleet *fleet, const json_t *view, int nodes)
+{
+    if (nodes > 0)
+        return stg_format("over TCP from %s", cli_count_text(nodes, "trial node").text);
+    if (fleet->no_fuse.code)
+        return stg_copy("links to the cache files of pinned datasets, at disk speed");
+    if (stg_json_bool(view, "passthrough"))
+        return stg_copy("kernel passthrough, at disk speed");
+    const char *reason = stg_json_string(view, "reason");
+    return stg_format("copied through FUSE%s%s", reason[0] ? ": " : "", reason);
+}
+
+static json_t *describe(const struct cli *cli, const struct cli_fleet *fleet, const json_t *status,
+                        int nodes)
+{
+    const json_t *view = find_view(status, cli->config->name);
+    bool mounted = fleet->no_fuse.code == 0;
+    STG_AUTO_FREE char *reads = read_path_text(fleet, view, nodes);
+    json_t *out = json_object();
+    json_object_set_new(out, "dir", stg_json_from_text(fleet->dir));
+    json_object_set_new(out, "config", stg_json_from_text(cli->config->path));
+    json_object_set_new(out, "cache", list_drives(status, nodes));
+    json_object_set_new(out, "mount", stg_json_from_text(mounted ? cli->config->view.mount : NULL));
+    json_object_set_new(out, "passthrough",
+                        json_boolean(mounted && nodes == 0 && stg_json_bool(view, "passthrough")));
+    json_object_set_new(out, "reads", stg_json_from_text(reads));
+    json_object_set_new(out, "started", cli_strings_json(&fleet->started));
+    return out;
+}
+
+static void print_fields(const json_t *summary)
+{
+    cli_say("Shardstage is %s.",
+            json_array_size(json_object_get(summary, "started")) ? "up" : "already up");
+    cli_field("dir", "%s", stg_json_string(summary, "dir"));
+    const json_t *drives = json_object_get(summary, "cache");
+    for (size_t i = 0; i < json_array_size(drives); i++) {
+        const json_t *drive = json_array_get(drives, i);
+        const char *error = stg_json_string(drive, "error");
+        cli_field(i == 0 ? "cache" : "", "%s (%s%s)", stg_json_string(drive, "path"),
+                  error[0] ? "failed: " : cli_bytes_text(drive, "capacity_bytes").text, error);
+    }
+    const char *mount = stg_json_string(summary, "mount");
+    cli_field("mount", "%s", mount[0] ? mount : "none");
+    cli_field("reads", "%s", stg_json_string(summary, "reads"));
+}
+
+static void tell_changes(const struct cli_fleet *fleet)
+{
+    for (size_t i = fleet->stopped.count; i > 0; i--) {
+        const char *name = fleet->stopped.items[i - 1];
+        if (cli_strings_contain(&fleet->started, name))
+            cli_note("restarted %s", name);
+        else if (stg_starts_with(name, "cache-"))
+            cli_note("stopped %s and kept its data; `shardstage node remove %s` forgets the node",
+                     name, name);
+    }
+}
+
+static char *shell_word(const char *text)
+{
+    STG_AUTO_FREE char *plain = stg_percent_encode(text, "/");
+    if (strcmp(plain, text) == 0)
+        return STG_TAKE(plain);
+    char *word = stg_alloc(4 * strlen(text) + 3, 1);
+    char *end = stpcpy(word, "'");
+    for (; *text; text++)
+        end = *text == '\'' ? stpcpy(end, "'\\''") : mempcpy(end, text, 1);
+    *end = '\'';
+    return word;
+}
+
+static void tell_how_to_reach(const struct cli *cli, const struct cli_fleet *fleet)
+{
+    const char *named = getenv("SHARDSTAGE_CONFIG");
+    STG_AUTO_FREE char *default_dir = stg_config_default_dir();
+    STG_AUTO_FREE char *default_config = stg_format("%s/" CLI_HOME_CONFIG, default_dir);
+    STG_AUTO_FREE char *found = cli_home_of(named && named[0] ? named : default_config);
+    if (!found || strcmp(found, fleet->dir) != 0) {
+        STG_AUTO_FREE char *word = shell_word(cli->config->path);
+        cli_note("To point commands at it:");
+        cli_note("  export SHARDSTAGE_CONFIG=%s", word);
+    }
+    STG_AUTO_FREE char *barrier = geteuid() == 0 ? cli_home_barrier(fleet->dir) : NULL;
+    if (barrier && cli_strings_contain(&fleet->started, "orchestrator"))
+        cli_note("Other users cannot enter %s; to serve them too, use --dir /var/lib/shardstage.",
+                 barrier);
+}
+
+int cli_summary_print(struct cli *cli, const struct cli_fleet *fleet, int nodes,
+                      struct stg_error *err)
+{
+    STG_AUTO_JSON json_t *status = NULL;
+    int rc = get_status(cli, fleet->no_fuse.code == 0, &status, err);
+    if (rc < 0)
+        return rc;
+    tell_changes(fleet);
+    STG_AUTO_JSON json_t *summary = describe(cli, fleet, status, nodes);
+    (cli->json ? cli_print_json : print_fields)(summary);
+    if (fleet->no_fuse.code)
+        cli_warn("FUSE is missing, so nothing is mounted: %s%s%s", fleet->no_fuse.cause,
+                 fleet->no_fuse.remedy[0] ? "; " : "", fleet->no_fuse.remedy);
+    else if (nodes == 0 && geteuid() != 0 && !stg_json_bool(summary, "passthrough"))
+        cli_note("For disk speed without root, pin a dataset and use `shardstage path --direct`.");
+    tell_how_to_reach(cli, fleet);
+    return 0;
+}

@@ -1,0 +1,222 @@
+#include "waiting.h"
+
+#include "meter.h"
+
+#include "shardstage/system.h"
+
+#include <signal.h>
+
+enum {
+    POLL_MS = 250,
+    OUTAGE_MS = 10000, /* long enough for a service manager to restart the orchestrator */
+    STUCK_MS = 30000,
+    FIRST_LINE_MS = 2000,
+    LINE_MS = 15000,
+};
+
+struct watch {
+    const struct cli_wait *wait;
+    struct stg_ref ref;
+    struct cli_meter meter;
+    int64_t deadline_ms;
+    int64_t answered_ms; /* when the orchestrator last did */
+    int64_t next_line_ms;
+    char remark[200]; /* as last shown */
+};
+
+static const char *work_name(const struct watch *watch)
+{
+    return watch->wait->verifying ? "the check" : "staging";
+}
+
+static void display(struct watch *watch, const char *remark)
+{
+    STG_AUTO_FREE char *label = stg_format("%s %s", watch->wait->verifying ? "checking" : "staging",
+                                           cli_ref_text(&watch->ref).text);
+    bool terminal = cli_status_possible();
+    STG_AUTO_FREE char *line =
+        cli_meter_line(&watch->meter, label, remark, terminal ? cli_status_width() : 0);
+    bool news = remark[0] && strncmp(remark, watch->remark, sizeof watch->remark - 1) != 0;
+    if (terminal) {
+        cli_status_show(line);
+    } else if (news || stg_now_ms() >= watch->next_line_ms) {
+        cli_note("%s", line);
+        watch->next_line_ms = stg_now_ms() + LINE_MS;
+    }
+    snprintf(watch->remark, sizeof watch->remark, "%s", remark);
+}
+
+static void observe(struct watch *watch, const json_t *progress)
+{
+    const json_t *check = json_object_get(progress, "verify");
+    const char *obstacle = stg_json_string(progress, "waiting_for");
+    bool verifying = watch->wait->verifying;
+    cli_meter_update(
+        &watch->meter, stg_now_ms(),
+        verifying ? stg_json_int(check, "checked_bytes") : stg_json_int(progress, "staged_bytes"),
+        verifying ? stg_json_int(check, "bytes") : stg_json_int(progress, "reserved_bytes"),
+        obstacle[0]);
+    bool queued = strcmp(stg_json_string(progress, "state"), "queued") == 0;
+    STG_AUTO_FREE char *remark = obstacle[0]
+                                     ? stg_format("waiting for %s", obstacle)
+                                     : stg_copy(queued && cli_status_possible() ? "queued" : "");
+    display(watch, remark);
+}
+
+static int leave_running(const struct watch *watch, int code, const char *why,
+                         struct stg_error *err)
+{
+    struct cli_ref_text title = cli_ref_text(&watch->ref);
+    stg_error_set(err, code, NULL, "%s; %s of %s goes on (%d%% done)", why, work_name(watch),
+                  title.text, cli_percent(watch->meter.latest.bytes, watch->meter.total_bytes));
+    stg_error_advise(err, "`shardstage wait %s` waits again", title.text);
+    return -code;
+}
+
+static int check_patience(const struct watch *watch, struct stg_error *err)
+{
+    if (cli_interrupted())
+        return leave_running(watch, ECANCELED, "stopped waiting", err);
+    if (watch->wait->limited)
+        return stg_now_ms() < watch->deadline_ms
+                   ? 0
+                   : leave_running(watch, ETIMEDOUT, "timed out", err);
+    if (cli_meter_stuck_ms(&watch->meter) < STUCK_MS)
+        return 0;
+    return stg_fail(err, ETIMEDOUT,
+                    "it goes on by itself once that is mended; see `shardstage nodes`",
+                    "%s of %s has been %s for %s", work_name(watch), cli_ref_text(&watch->ref).text,
+                    watch->remark, stg_duration_text(STUCK_MS).text);
+}
+
+/* Leaves *progress as it is when the orchestrator may only be restarting. */
+static int poll_progress(struct cli *cli, struct watch *watch, json_t **progress,
+                         struct stg_error *err)
+{
+    int64_t timeout_ms = OUTAGE_MS;
+    if (watch->wait->limited)
+        timeout_ms = STG_MIN(timeout_ms, STG_MAX(watch->deadline_ms - stg_now_ms(), 0) + 1000);
+    STG_AUTO_FREE char *path = stg_format("/progress?wait_ms=%d", POLL_MS);
+    struct cli_request request = { .ref = &watch->ref, .path = path, .timeout_ms = timeout_ms };
+    json_t *reply = NULL;
+    int rc = cli_call(cli, &request, &reply, err);
+    if (rc == 0) {
+        json_decref(*progress);
+        *progress = reply;
+        watch->answered_ms = stg_now_ms();
+        if (!stg_json_bool(reply, "done"))
+            observe(watch, reply);
+    } else if ((rc == -EHOSTUNREACH || rc == -ETIMEDOUT) &&
+               stg_now_ms() - watch->answered_ms < OUTAGE_MS) {
+        display(watch, "waiting for the orchestrator");
+        stg_sleep_ms(POLL_MS);
+        return 0;
+    }
+    return rc == -ECANCELED ? 0 : rc;
+}
+
+int cli_wait(struct cli *cli, const struct cli_wait *wait, json_t **progress, struct stg_error *err)
+{
+    if (stg_json_bool(*progress, "done"))
+        return 0;
+    struct watch watch = {
+        .wait = wait,
+        .ref = cli_ref_of(*progress),
+        .deadline_ms = stg_now_ms() + wait->timeout_ms,
+        .answered_ms = stg_now_ms(),
+        .next_line_ms = stg_now_ms() + FIRST_LINE_MS,
+    };
+    cli_catch(SIGINT);
+    observe(&watch, *progress);
+    int rc = 0;
+    while (rc == 0 && !stg_json_bool(*progress, "done")) {
+        rc = check_patience(&watch, err);
+        if (rc == 0)
+            rc = poll_progress(cli, &watch, progress, err);
+    }
+    cli_status_clear();
+    return rc;
+}
+
+int cli_staging_verdict(const json_t *progress, bool expected, struct stg_error *err)
+{
+    struct cli_ref_text title = cli_title(progress);
+    const json_t *error = json_object_get(progress, "error");
+    int64_t reserved_bytes = stg_json_int(progress, "reserved_bytes");
+    if (json_is_object(error)) {
+        stg_json_to_error(error, err);
+        err->code = err->code == ENOSPC ? ENOSPC : EIO;
+        return stg_error_wrap(err, "staging %s failed", title.text);
+    }
+    if (strcmp(stg_json_string(progress, "state"), "damaged") == 0) {
+        stg_error_set(err, EBADMSG, NULL, "%s is damaged", title.text);
+        return stg_error_advise(err, "`shardstage show %s` names the files", title.text);
+    }
+    if (expected && reserved_bytes == 0)
+        return stg_fail(err, EIO, "pin it to keep it", "%s was evicted before it was staged",
+                        title.text);
+    if (stg_json_int(progress, "staged_bytes") < reserved_bytes)
+        return stg_fail(err, EIO, "see `shardstage status`", "staging %s ended with %s of %s",
+                        title.text, cli_bytes_text(progress, "staged_bytes").text,
+                        cli_bytes_text(progress, "reserved_bytes").text);
+    return 0;
+}
+
+int cli_wait_staged(struct cli *cli, const struct cli_wait *wait, json_t **progress,
+                    struct stg_error *err)
+{
+    bool expected = stg_json_int(*progress, "reserved_bytes") > 0;
+    int rc = cli_wait(cli, wait, progress, err);
+    return rc < 0 ? rc : cli_staging_verdict(*progress, expected, err);
+}
+
+static void say_staged(const json_t *progress, const char *remark)
+{
+    struct cli_ref_text title = cli_title(progress);
+    int64_t reserved_bytes = stg_json_int(progress, "reserved_bytes");
+    if (!stg_json_bool(progress, "done")) {
+        cli_say("%s is being staged: %s reserved%s", title.text,
+                cli_bytes_text(progress, "reserved_bytes").text, remark);
+        cli_note("`shardstage wait %s` waits for it", title.text);
+    } else if (reserved_bytes < stg_json_int(progress, "bytes")) {
+        cli_say("%s is partly cached: %s of %s%s; the rest is read from the store", title.text,
+                cli_bytes_text(progress, "staged_bytes").text,
+                cli_bytes_text(progress, "bytes").text, remark);
+    } else {
+        cli_say("%s is %s: %s cached%s", title.text, stg_json_string(progress, "state"),
+                cli_bytes_text(progress, "bytes").text, remark);
+    }
+}
+
+int cli_finish_staging(struct cli *cli, const struct cli_wait *wait, json_t **progress,
+                       const char *remark, struct stg_error *err)
+{
+    int rc = cli_args_has(&cli->args, "no-wait") ? 0 : cli_wait_staged(cli, wait, progress, err);
+    if (rc < 0)
+        return rc;
+    if (!cli->json) {
+        say_staged(*progress, remark);
+        return 0;
+    }
+    struct stg_ref ref = cli_ref_of(*progress);
+    STG_AUTO_JSON json_t *dataset = NULL;
+    rc = cli_get_dataset(cli, &ref, &dataset, err);
+    if (rc == 0)
+        cli_print_json(dataset);
+    return rc;
+}
+
+int cli_request_staging(struct cli *cli, const struct stg_ref *ref, const char *path, json_t *body,
+                        json_t **progress, struct stg_error *err)
+{
+    json_object_set_new(body, "partial", json_boolean(cli_args_has(&cli->args, "partial")));
+    struct cli_request request = {
+        .method = "POST",
+        .ref = ref,
+        .path = path,
+        .body = body,
+        .timeout_ms = CLI_PLACING_TIMEOUT_MS,
+        .activity = "reserving space",
+    };
+    return cli_call(cli, &request, progress, err);
+}
