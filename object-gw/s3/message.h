@@ -1,0 +1,29 @@
+/* message.h - one signed HTTP request to an S3 store, as a libcurl handle. */
+#pragma once
+
+#include "s3/settings.h"
+#include "s3/sigv4.h"
+
+#include <curl/curl.h>
+
+/* What an operation asks for. The strings are borrowed. */
+struct stg_s3_message {
+    const char *method;
+    struct stg_sigv4_pair query[8];
+    size_t query_count;
+    uint64_t offset, length; /* a range, unless length is 0 */
+    const char *if_match;    /* an ETag without quotes, or NULL */
+};
+
+void stg_s3_message_ask(struct stg_s3_message *message, const char *name, const char *value);
+
+struct stg_s3_route {
+    const struct stg_s3_settings *settings;
+    struct stg_s3_address address;
+    struct stg_s3_region region;
+    int64_t time_s;
+};
+
+/* Sets all but the callbacks on easy. The caller frees the headers once easy is cleaned up. */
+struct curl_slist *stg_s3_message_apply(const struct stg_s3_message *message,
+                                        const struct stg_s3_route *route, CURL *easy);
