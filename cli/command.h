@@ -47,6 +47,8 @@ struct cli_command {
     ROW(wait, NULL)                                                                                \
     ROW(verify, NULL)                                                                              \
     ROW(path, "Reading")                                                                           \
+    ROW(run, NULL)                                                                                 \
+    ROW(shards, NULL)                                                                              \
     ROW(ls, "Reports")                                                                             \
     ROW(show, NULL)                                                                                \
     ROW(status, NULL)                                                                              \

@@ -28,8 +28,6 @@ int cli_version_path(struct cli *cli, const json_t *dataset, char **path, struct
 {
     if (cli_direct_wanted(cli, stg_json_string(dataset, "name")))
         return cli_direct_build(cli, dataset, path, err);
-    if (!cli->config->view.mount)
-        return stg_fail(err, EINVAL, "set view.mount", "%s names no mount", cli->config->path);
     warn_if_unmounted(cli->config);
     STG_AUTO_FREE char *joined =
         stg_format("%s/%s", cli->config->view.mount, cli_title(dataset).text);

@@ -4,12 +4,9 @@ static int run(struct cli *cli, struct stg_error *err)
 {
     const char *path = cli->args.operands[0];
     if (!path && cli_connect(cli, err) < 0)
-        return err->code == ENOENT
-                   ? stg_error_advise(err, "name the file: `shardstage keygen FILE`")
-                   : -err->code;
-    if (!path && !(path = cli->config->cluster.key_file))
-        return stg_fail(err, EINVAL, "set cluster.key_file, or run `shardstage keygen FILE`",
-                        "%s names no key file", cli->config->path);
+        return stg_error_advise(err, "mend that, or name the file: `shardstage keygen FILE`");
+    if (!path)
+        path = cli->config->cluster.key_file;
     int rc = stg_key_generate(path, err);
     if (rc < 0)
         return rc;

@@ -73,7 +73,7 @@ static void print_dataset(const struct cli *cli, const json_t *dataset)
     cli_field("state", "%s", stg_json_string(dataset, "state"));
     cli_field("source", "%s (store %s)", stg_json_string(dataset, "source"),
               stg_json_string(dataset, "store"));
-    if (cli->config->view.mount && !cli_direct_wanted(cli, stg_json_string(dataset, "name")))
+    if (!cli_direct_wanted(cli, stg_json_string(dataset, "name")))
         cli_field("path", "%s/%s", cli->config->view.mount, cli_title(dataset).text);
     cli_field("size", "%s", size);
     if (json_is_integer(json_object_get(dataset, "samples")))

@@ -1,43 +1,69 @@
 #include "local/ini.h"
 
-#include "shardstage/text.h"
+#include "shardstage/ini.h"
 
 #include <ctype.h>
 #include <string.h>
 
-/* As inih reads it, a ';' after white space starts a comment. */
-static void cut_comment(char *text)
+static char *lower_case(char *text, size_t length)
 {
-    for (char *at = text; *at; at++)
-        if (at[1] == ';' && isspace((unsigned char)*at))
-            at[1] = '\0';
+    for (size_t i = 0; i < length; i++)
+        text[i] = (char)tolower((unsigned char)text[i]);
+    return text;
 }
 
-static char *heading_name(char *heading)
+/* The reader takes "[Store.x]" for "[store x]". */
+static char *section_name(const char *heading)
 {
-    heading[strcspn(heading, "]")] = '\0';
-    char *kind = stg_trim(heading + 1);
-    int length = (int)strcspn(kind, " \t");
-    return kind[length] ? stg_format("%.*s %s", length, kind, stg_trim(kind + length))
-                        : stg_copy(kind);
+    int length = (int)strcspn(heading, " \t.");
+    const char *name = heading + length + strspn(heading + length, " \t.");
+    return lower_case(stg_format("%.*s%s%s", length, heading, name[0] ? " " : "", name),
+                      (size_t)length);
 }
 
+static int take_meaning(void *context, const struct stg_ini_line *read, struct stg_error *err)
+{
+    (void)err;
+    struct cli_ini_line *line = context;
+    if (read->key && !line->key) {
+        line->key = lower_case(stg_copy(read->key), strlen(read->key));
+        line->value = stg_copy(read->value);
+    } else if (!read->key && !line->section) {
+        line->section = section_name(read->section);
+    }
+    return 0;
+}
+
+/* A malformed line is kept as it is, for stg_config_load to name. */
 static struct cli_ini_line parse_line(const char *text, const char *section)
 {
-    STG_AUTO_FREE char *copy = stg_copy(text);
-    cut_comment(copy);
-    char *body = stg_trim(copy);
-    struct cli_ini_line line = {
-        .text = stg_copy(text),
-        .section = body[0] == '[' ? heading_name(body) : stg_copy(section),
-    };
-    char *separator = strpbrk(body, "=:");
-    if (separator && !strchr("[#;", body[0])) {
-        *separator = '\0';
-        line.key = stg_copy(stg_trim(body));
-        line.value = stg_copy(stg_trim(separator + 1));
-    }
+    struct cli_ini_line line = { .text = stg_copy(text) };
+    struct stg_error ignored;
+    stg_ini_parse("", text, strlen(text), take_meaning, &line, &ignored);
+    if (!line.section)
+        line.section = stg_copy(section);
     return line;
+}
+
+static void clear_line(struct cli_ini_line *line)
+{
+    free(line->text);
+    free(line->section);
+    free(line->key);
+    free(line->value);
+}
+
+/* "key = value", in quotes if it needs them; NULL if it would not read back either way. */
+static char *setting_text(const char *key, const char *value)
+{
+    static const char *const quotes[] = { "", "\"" };
+    for (size_t i = 0; i < STG_COUNT(quotes); i++) {
+        STG_AUTO_FREE char *text = stg_format("%s = %s%s%s", key, quotes[i], value, quotes[i]);
+        STG_AUTO(clear_line) struct cli_ini_line line = parse_line(text, "");
+        if (line.value && strcmp(line.value, value) == 0)
+            return STG_TAKE(text);
+    }
+    return NULL;
 }
 
 static void insert(struct cli_ini *ini, size_t index, const char *text)
@@ -51,10 +77,7 @@ static void insert(struct cli_ini *ini, size_t index, const char *text)
 static void erase(struct cli_ini *ini, size_t index)
 {
     struct cli_ini_line *line = &ini->lines[index];
-    free(line->text);
-    free(line->section);
-    free(line->key);
-    free(line->value);
+    clear_line(line);
     memmove(line, line + 1, (--ini->count - index) * sizeof *line);
 }
 
@@ -109,9 +132,8 @@ const char *cli_ini_get(const struct cli_ini *ini, const char *section, const ch
 
 bool cli_ini_can_hold(const char *value)
 {
-    STG_AUTO_FREE char *copy = stg_format(" %s", value);
-    cut_comment(copy);
-    return !strpbrk(value, "\r\n") && strcmp(stg_trim(copy), value) == 0;
+    STG_AUTO_FREE char *text = setting_text("key", value);
+    return text != NULL;
 }
 
 void cli_ini_add_section(struct cli_ini *ini, const char *section)
@@ -141,8 +163,9 @@ static size_t place_for(const struct cli_ini *ini, const char *section, const ch
 void cli_ini_add(struct cli_ini *ini, const char *section, const char *key, const char *value)
 {
     cli_ini_add_section(ini, section);
-    STG_AUTO_FREE char *text = stg_format("%s = %s", key, value);
-    insert(ini, place_for(ini, section, key), text);
+    STG_AUTO_FREE char *text = setting_text(key, value);
+    if (text)
+        insert(ini, place_for(ini, section, key), text);
 }
 
 static void remove_all_but(struct cli_ini *ini, const char *section, const char *key, size_t kept)

@@ -27,7 +27,7 @@ bool cli_ini_has_section(const struct cli_ini *ini, const char *section);
 const char *cli_ini_get(const struct cli_ini *ini, const char *section, const char *key,
                         size_t index);
 
-/* False if value, written after "key = ", would not read back as itself. */
+/* False for a value that no line can hold, even in quotes. Ask before adding one. */
 bool cli_ini_can_hold(const char *value);
 
 /* These add the section if it is missing. */

@@ -50,7 +50,7 @@ static int put(struct cli_ini *ini, const char *section, const char *key, const 
                bool replace, struct stg_error *err)
 {
     if (!cli_ini_can_hold(value))
-        return stg_fail(err, EINVAL, "avoid line breaks, \" ;\" and spaces at either end",
+        return stg_fail(err, EINVAL, "avoid line breaks and double quotes",
                         "'%s' cannot be written to a configuration file", value);
     (replace ? cli_ini_set : cli_ini_add)(ini, section, key, value);
     return 0;
