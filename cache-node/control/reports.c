@@ -1,0 +1,130 @@
+#include "control/reports.h"
+
+#include "base/threads.h"
+#include "base/tree.h"
+
+#define UNASKED_MAX 65536
+
+struct stg_reports {
+    pthread_mutex_t lock;
+    pthread_cond_t added;
+    void *by_id;
+    struct stg_report_list queue;
+    size_t count;
+    bool inventory_wanted;
+};
+
+static void free_report(void *item)
+{
+    struct stg_report *report = item;
+    free(report->error);
+    free(report);
+}
+
+struct stg_reports *stg_reports_new(void)
+{
+    struct stg_reports *reports = stg_alloc(1, sizeof *reports);
+    pthread_mutex_init(&reports->lock, NULL);
+    pthread_cond_init(&reports->added, NULL);
+    TAILQ_INIT(&reports->queue);
+    return reports;
+}
+
+void stg_reports_free(struct stg_reports *reports)
+{
+    tdestroy(reports->by_id, free_report);
+    free(reports);
+}
+
+static struct stg_report *find_or_add(struct stg_reports *reports, const struct stg_id *id)
+{
+    struct stg_report *report = stg_tree_find(&reports->by_id, id, stg_compare_ids);
+    if (report)
+        return report;
+    report = stg_alloc(1, sizeof *report);
+    report->id = *id;
+    stg_tree_add(&reports->by_id, report, stg_compare_ids);
+    TAILQ_INSERT_TAIL(&reports->queue, report, link);
+    reports->count++;
+    return report;
+}
+
+static void set_outcome(struct stg_report *report, int64_t order, const struct stg_error *error)
+{
+    free(report->error);
+    report->order = order;
+    report->error = error ? memcpy(stg_alloc(1, sizeof *error), error, sizeof *error) : NULL;
+}
+
+void stg_reports_add(struct stg_reports *reports, const struct stg_id *id, int64_t order,
+                     uint64_t damaged_stripes, const struct stg_error *error)
+{
+    STG_LOCKED(&reports->lock);
+    pthread_cond_signal(&reports->added);
+    if (!order && reports->count >= UNASKED_MAX) {
+        reports->inventory_wanted = true;
+        return;
+    }
+    struct stg_report *report = find_or_add(reports, id);
+    report->damaged_stripes += damaged_stripes;
+    if (order)
+        set_outcome(report, order, error);
+}
+
+size_t stg_reports_count(struct stg_reports *reports)
+{
+    STG_LOCKED(&reports->lock);
+    return reports->count;
+}
+
+void stg_reports_want_inventory(struct stg_reports *reports)
+{
+    STG_LOCKED(&reports->lock);
+    reports->inventory_wanted = true;
+    pthread_cond_signal(&reports->added);
+}
+
+bool stg_reports_take_inventory_wish(struct stg_reports *reports)
+{
+    STG_LOCKED(&reports->lock);
+    bool wanted = reports->inventory_wanted;
+    reports->inventory_wanted = false;
+    return wanted;
+}
+
+void stg_reports_wait(struct stg_reports *reports, int64_t deadline_ms)
+{
+    STG_LOCKED(&reports->lock);
+    if (reports->count == 0 && !reports->inventory_wanted)
+        stg_wait_until(&reports->added, &reports->lock, deadline_ms);
+}
+
+size_t stg_reports_take(struct stg_reports *reports, size_t max, struct stg_report_list *out)
+{
+    STG_LOCKED(&reports->lock);
+    TAILQ_INIT(out);
+    size_t count = STG_MIN(max, reports->count);
+    for (size_t i = 0; i < count; i++) {
+        struct stg_report *report = TAILQ_FIRST(&reports->queue);
+        TAILQ_REMOVE(&reports->queue, report, link);
+        tdelete(report, &reports->by_id, stg_compare_ids);
+        TAILQ_INSERT_TAIL(out, report, link);
+    }
+    reports->count -= count;
+    return count;
+}
+
+void stg_reports_settle(struct stg_reports *reports, struct stg_report_list *taken, bool delivered)
+{
+    STG_LOCKED(&reports->lock);
+    for (struct stg_report *old = TAILQ_FIRST(taken), *next; old; old = next) {
+        next = TAILQ_NEXT(old, link);
+        struct stg_report *report = delivered ? NULL : find_or_add(reports, &old->id);
+        if (report)
+            report->damaged_stripes += old->damaged_stripes;
+        if (report && !report->order)
+            set_outcome(report, old->order, old->error);
+        free_report(old);
+    }
+    TAILQ_INIT(taken);
+}

@@ -1,0 +1,205 @@
+#include "control/sync.h"
+
+#include "base/threads.h"
+#include "control/describe.h"
+#include "shardstage/api.h"
+#include "shardstage/log.h"
+#include "shardstage/system.h"
+#include "shardstage/text.h"
+
+#include <string.h>
+
+#define PROTOCOL 1
+#define REPORTS_MAX 4096
+#define ORDERS_MAX 4096
+/* Enough to keep the fetches busy between two calls, and little enough that an urgent dataset
+ * is not long behind what the node has already taken. */
+#define BACKLOG_BYTES (4 * STG_GIB)
+#define HOLD_MS 1000
+#define BUSY_POLL_MS 200
+#define CALL_TIMEOUT_MS 15000
+#define RETRY_MIN_MS 20
+#define RETRY_MAX_MS 500
+
+enum inventory_phase { INVENTORY_NONE, INVENTORY_FIRST, INVENTORY_REST };
+
+struct stg_sync {
+    struct stg_sync_setup node;
+    pthread_t thread;
+    atomic_bool stopping;
+    struct stg_api *api;
+    char *path;
+    char host[64];
+    int64_t boot;
+    int64_t session;
+    enum inventory_phase phase;
+    struct stg_inventory inventory;
+    int64_t retry_ms; /* 0 while calls succeed */
+    struct stg_log_limit log;
+};
+
+static int64_t random_number(void)
+{
+    uint64_t bits;
+    stg_random(&bits, sizeof bits);
+    return (int64_t)(bits >> 12) + 1; /* exact even in a reader that has only doubles */
+}
+
+static bool is_stopping(void *context)
+{
+    const struct stg_sync *sync = context;
+    return sync->stopping;
+}
+
+static void add_inventory(struct stg_sync *sync, json_t *body, size_t room)
+{
+    if (sync->phase == INVENTORY_FIRST)
+        sync->inventory = (struct stg_inventory){ 0 };
+    stg_describe_inventory(sync->node.shelf, &sync->inventory, room,
+                           json_object_get(body, "reports"));
+    const char *mark = "first";
+    if (sync->phase == INVENTORY_REST)
+        mark = sync->inventory.drive < sync->node.shelf->count ? "more" : "done";
+    json_object_set_new(body, "inventory", json_string(mark));
+    sync->phase = strcmp(mark, "done") == 0 ? INVENTORY_NONE : INVENTORY_REST;
+}
+
+static void add_room(const struct stg_sync *sync, json_t *body)
+{
+    struct stg_backlog backlog = stg_stager_backlog(sync->node.stager);
+    size_t unsent = stg_reports_count(sync->node.reports);
+    size_t taken = STG_MIN(backlog.objects + unsent, ORDERS_MAX);
+    uint64_t room_bytes = BACKLOG_BYTES - STG_MIN(backlog.staging_bytes, BACKLOG_BYTES);
+    /* A held call cannot carry a report, so only an idle node lets the orchestrator hold it. */
+    bool idle = taken == 0 && sync->phase == INVENTORY_NONE;
+    json_object_set_new(body, "room", json_integer(ORDERS_MAX - (json_int_t)taken));
+    json_object_set_new(body, "room_bytes", json_integer((json_int_t)room_bytes));
+    json_object_set_new(body, "wait_ms", json_integer(idle ? HOLD_MS : 0));
+}
+
+static json_t *compose(struct stg_sync *sync, const struct stg_report_list *taken)
+{
+    const struct stg_sync_setup *node = &sync->node;
+    json_t *reports = json_array();
+    const struct stg_report *report;
+    TAILQ_FOREACH(report, taken, link)
+    json_array_append_new(reports, stg_describe_report(node->shelf, report));
+    json_t *body =
+        json_pack("{s:i, s:I, s:I, s:o, s:o, s:o, s:s, s:o, s:o}", "protocol", PROTOCOL, "boot",
+                  (json_int_t)sync->boot, "session", (json_int_t)sync->session, "address",
+                  stg_json_from_text(node->address), "host", stg_json_from_text(sync->host), "rack",
+                  stg_json_from_text(node->config->cache.rack), "io",
+                  node->shelf->uring ? "io_uring" : "plain", "drives",
+                  stg_describe_drives(node->shelf), "reports", reports);
+    if (sync->phase != INVENTORY_NONE)
+        add_inventory(sync, body, REPORTS_MAX - json_array_size(reports));
+    add_room(sync, body);
+    return body;
+}
+
+static void refuse(struct stg_sync *sync, const json_t *order, const struct stg_error *error)
+{
+    struct stg_id id;
+    stg_log_limited(&sync->log, "%s", error->cause);
+    if (stg_id_parse(stg_json_string(order, "id"), &id))
+        stg_reports_add(sync->node.reports, &id, stg_json_int(order, "order"), 0, error);
+}
+
+static void take_orders(struct stg_sync *sync, const json_t *list)
+{
+    STG_AUTO_FREE struct stg_order **orders = stg_alloc(json_array_size(list) + 1, sizeof *orders);
+    size_t count = 0;
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        struct stg_error error;
+        if (stg_order_parse(json_array_get(list, i), &orders[count], &error) < 0)
+            refuse(sync, json_array_get(list, i), &error);
+        else
+            count++;
+    }
+    stg_stager_submit(sync->node.stager, orders, count);
+}
+
+static void back_off(struct stg_sync *sync, const struct stg_error *error)
+{
+    if (sync->stopping)
+        return;
+    if (sync->retry_ms == RETRY_MAX_MS)
+        stg_log_limited(&sync->log, "cannot report to the orchestrator: %s", error->cause);
+    sync->session = random_number();
+    sync->retry_ms = STG_MIN(STG_MAX(2 * sync->retry_ms, RETRY_MIN_MS), RETRY_MAX_MS);
+    stg_sleep_ms(sync->retry_ms);
+}
+
+/* Whether the next call should follow at once. */
+static bool call(struct stg_sync *sync)
+{
+    struct stg_reports *reports = sync->node.reports;
+    if (stg_reports_take_inventory_wish(reports))
+        sync->phase = INVENTORY_FIRST;
+    bool lists_inventory = sync->phase != INVENTORY_NONE;
+    struct stg_report_list taken;
+    stg_reports_take(reports, REPORTS_MAX, &taken);
+    STG_AUTO_JSON json_t *body = compose(sync, &taken);
+    STG_AUTO_JSON json_t *reply = NULL;
+    struct stg_error error;
+    int rc = stg_api_call(sync->api, "POST", sync->path, body, CALL_TIMEOUT_MS, &reply, &error);
+    stg_reports_settle(reports, &taken, rc == 0);
+    if (rc < 0 ? lists_inventory : stg_json_bool(reply, "inventory") && !lists_inventory)
+        sync->phase = INVENTORY_FIRST;
+    if (rc < 0) {
+        back_off(sync, &error);
+        return true;
+    }
+    sync->retry_ms = 0;
+    const json_t *orders = json_object_get(reply, "orders");
+    take_orders(sync, orders);
+    return sync->phase != INVENTORY_NONE || json_array_size(orders) > 0 ||
+           stg_json_int(body, "wait_ms") > 0;
+}
+
+/* Orders that only drop ignore `room`, so it is for the node not to ask for more of them. */
+static void await_room(struct stg_sync *sync)
+{
+    int64_t deadline_ms = stg_now_ms() + HOLD_MS / 2;
+    while (stg_stager_backlog(sync->node.stager).objects > 2 * ORDERS_MAX &&
+           stg_now_ms() < deadline_ms)
+        stg_sleep_ms(RETRY_MIN_MS);
+}
+
+static void *run(void *argument)
+{
+    struct stg_sync *sync = argument;
+    while (!sync->stopping) {
+        if (!call(sync))
+            stg_reports_wait(sync->node.reports, stg_now_ms() + BUSY_POLL_MS);
+        await_room(sync);
+    }
+    return NULL;
+}
+
+struct stg_sync *stg_sync_start(const struct stg_sync_setup *setup)
+{
+    struct stg_sync *sync = stg_alloc(1, sizeof *sync);
+    STG_AUTO_FREE char *name = stg_percent_encode(setup->config->name, "");
+    sync->node = *setup;
+    sync->path = stg_format("/v1/nodes/%s/sync", name);
+    stg_host_name(sync->host);
+    sync->boot = random_number();
+    sync->session = random_number();
+    sync->phase = INVENTORY_FIRST;
+    sync->api = stg_api_new(setup->config, setup->key);
+    stg_api_on_wait(sync->api, is_stopping, sync);
+    sync->thread = stg_thread_start("sync", run, sync);
+    return sync;
+}
+
+void stg_sync_stop(struct stg_sync *sync)
+{
+    if (!sync)
+        return;
+    sync->stopping = true;
+    pthread_join(sync->thread, NULL);
+    stg_api_free(sync->api);
+    free(sync->path);
+    free(sync);
+}

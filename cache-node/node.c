@@ -1,0 +1,71 @@
+#include "node.h"
+
+#include "control/sync.h"
+#include "serve/server.h"
+#include "shardstage/log.h"
+
+struct stg_node {
+    struct stg_reports *reports;
+    struct stg_shelf shelf;
+    struct stg_server *server;
+    struct stg_stager *stager;
+    struct stg_sync *sync;
+};
+
+STG_DEFINE_AUTO(struct stg_node *, stg_node_stop)
+
+static void on_damage(void *reports, const struct stg_id *id, uint64_t stripes)
+{
+    stg_reports_add(reports, id, 0, stripes, NULL);
+}
+
+static void on_drive_failure(void *reports)
+{
+    stg_reports_want_inventory(reports);
+}
+
+int stg_node_start(const struct stg_config *config, const struct stg_key *key,
+                   struct stg_node **out, struct stg_error *err)
+{
+    STG_AUTO(stg_node_stopp) struct stg_node *node = stg_alloc(1, sizeof *node);
+    node->reports = stg_reports_new();
+    struct stg_drive_watcher watcher = { on_damage, on_drive_failure, node->reports };
+    if (stg_shelf_open(&node->shelf, &config->cache, &watcher, err) < 0 ||
+        stg_server_new(config, key, &node->server, err) < 0 ||
+        stg_stager_start(config, key, &node->shelf, node->reports, &node->stager, err) < 0)
+        return -err->code;
+    stg_server_start(node->server, &node->shelf, node->stager);
+    node->sync = stg_sync_start(&(struct stg_sync_setup){
+        config, key, stg_node_address(node), &node->shelf, node->stager, node->reports });
+    stg_log(STG_LOG_INFO, "serving at %s with %s", stg_node_address(node),
+            node->shelf.uring ? "io_uring" : "plain I/O");
+    *out = STG_TAKE(node);
+    return 0;
+}
+
+void stg_node_reload(struct stg_node *node, const struct stg_config *config)
+{
+    stg_stager_reload(node->stager, config);
+    stg_server_reload(node->server, config);
+}
+
+void stg_node_stop(struct stg_node *node)
+{
+    /* First, so that the orchestrator does not hear of orders that fail only because we stop. */
+    stg_sync_stop(node->sync);
+    if (node->stager) {
+        stg_server_stop(node->server);
+        stg_stager_stop(node->stager);
+    }
+    stg_server_free(node->server);
+    if (node->stager)
+        stg_stager_free(node->stager);
+    stg_shelf_close(&node->shelf);
+    stg_reports_free(node->reports);
+    free(node);
+}
+
+const char *stg_node_address(const struct stg_node *node)
+{
+    return stg_server_address(node->server);
+}

@@ -1,0 +1,82 @@
+#include "serve/extent.h"
+
+#include <fcntl.h>
+
+struct edges {
+    size_t count;
+    struct stg_io_op ops[STG_LANE_BLOCKS];
+    struct stg_extent *extents[STG_LANE_BLOCKS];
+};
+
+static void locate(const struct stg_shelf *shelf, const struct stg_wire_request *read,
+                   struct stg_extent *out)
+{
+    struct stg_error ignored;
+    out->fd = -1;
+    out->offset = read->offset;
+    out->length = read->length;
+    out->drive = stg_shelf_find(shelf, &read->object.id, &out->record);
+    if (!out->drive || out->record.size != read->object.size ||
+        !stg_drive_sums(out->drive, &out->record, read->offset / STG_BLOCK_BYTES,
+                        stg_wire_blocks(read->offset, read->length), out->sums))
+        return;
+    int fd = stg_drive_open_file(out->drive, &out->record, O_RDONLY, &ignored);
+    out->fd = STG_MAX(fd, -1);
+    /* sendfile alone would ask the disk for a little at a time. */
+    if (fd >= 0 && read->length > STG_BLOCK_BYTES)
+        posix_fadvise(fd, (off_t)read->offset, read->length, POSIX_FADV_WILLNEED);
+}
+
+static void add_if_edge(struct edges *edges, struct stg_extent *extent, uint64_t block)
+{
+    uint64_t start = block * STG_BLOCK_BYTES;
+    uint64_t end = STG_MIN(start + STG_BLOCK_BYTES, extent->record.size);
+    if (extent->offset <= start && end <= extent->offset + extent->length)
+        return;
+    edges->ops[edges->count] =
+        (struct stg_io_op){ .fd = extent->fd, .length = end - start, .offset = start };
+    edges->extents[edges->count++] = extent;
+}
+
+static void sum_edge(struct stg_extent *extent, const struct stg_io_op *op)
+{
+    uint32_t *sum = &extent->sums[op->offset / STG_BLOCK_BYTES - extent->offset / STG_BLOCK_BYTES];
+    if (op->result != (int)op->length || stg_crc32c(0, op->buffer, op->length) != *sum) {
+        stg_drive_condemn(extent->drive, &extent->record.id,
+                          op->offset / extent->record.stripe_size);
+        STG_AUTO_CLOSE int fd = stg_take_fd(&extent->fd);
+        return;
+    }
+    uint64_t start = STG_MAX(op->offset, extent->offset);
+    uint64_t end = STG_MIN(op->offset + op->length, extent->offset + extent->length);
+    *sum = stg_crc32c(0, op->buffer + (start - op->offset), end - start);
+}
+
+static void sum_edges(struct stg_lanes *lanes, struct edges *edges)
+{
+    struct stg_lane *lane = stg_lane_take(lanes);
+    for (size_t i = 0; i < edges->count; i++)
+        edges->ops[i].buffer = lane->blocks[i];
+    stg_io_run(lane->io, edges->ops, edges->count);
+    for (size_t i = 0; i < edges->count; i++)
+        sum_edge(edges->extents[i], &edges->ops[i]);
+    stg_lane_give_back(lanes, lane);
+}
+
+void stg_extents_locate(const struct stg_shelf *shelf, struct stg_lanes *lanes,
+                        const struct stg_wire_request *reads, size_t count, struct stg_extent *out)
+{
+    struct edges edges = { 0 };
+    for (size_t i = 0; i < count; i++) {
+        locate(shelf, &reads[i], &out[i]);
+        if (out[i].fd < 0)
+            continue;
+        uint64_t first = reads[i].offset / STG_BLOCK_BYTES;
+        uint64_t last = (reads[i].offset + reads[i].length - 1) / STG_BLOCK_BYTES;
+        add_if_edge(&edges, &out[i], first);
+        if (last != first)
+            add_if_edge(&edges, &out[i], last);
+    }
+    if (edges.count > 0)
+        sum_edges(lanes, &edges);
+}

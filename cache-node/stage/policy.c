@@ -1,0 +1,53 @@
+#include "stage/policy.h"
+
+#include "shardstage/scope.h"
+#include "shardstage/text.h"
+
+#include <errno.h>
+#include <string.h>
+
+#define READERS_GONE_MS 500
+
+struct stg_range stg_piece_around(const struct stg_object *object, uint64_t offset)
+{
+    uint32_t stripe_length =
+        stg_stripe_length(object->size, object->stripe_size, offset / object->stripe_size);
+    uint32_t within = offset % object->stripe_size;
+    uint32_t start = within - within % STG_PIECE_BYTES;
+    return (struct stg_range){ offset - within + start,
+                               STG_MIN(stripe_length - start, STG_PIECE_BYTES) };
+}
+
+size_t stg_background_fetches(size_t fetches, int64_t since_last_read_ms)
+{
+    return since_last_read_ms < READERS_GONE_MS ? (fetches + 1) / 2 : fetches;
+}
+
+bool stg_commit_due(const struct stg_commit_facts *facts)
+{
+    bool all_there = facts->written == facts->open && !facts->more_to_come;
+    return facts->written > 0 &&
+           (all_there || facts->awaited || facts->written >= facts->open_max / 2 ||
+            facts->oldest_ms >= STG_COMMIT_DELAY_MS);
+}
+
+static bool same_bucket(const char *a, const char *b)
+{
+    if (!stg_starts_with(a, "s3://"))
+        return false;
+    size_t length = strlen("s3://") + strcspn(a + strlen("s3://"), "/") + 1;
+    return strncmp(a, b, length) == 0;
+}
+
+bool stg_failure_spreads(const struct stg_order *failed, int code, const struct stg_order *other)
+{
+    /* Orders of one priority come from one request. Another may have other rights or room. */
+    bool same_request = failed->priority == other->priority;
+    if (code == ENOSPC || code == EDQUOT)
+        return same_request && strcmp(failed->drive.text, other->drive.text) == 0;
+    if (other->peer_count > 0 || strcmp(failed->object.store, other->object.store) != 0)
+        return false;
+    if (code == EACCES || code == ENOENT)
+        return same_request && same_bucket(failed->object.url, other->object.url);
+    return code == EHOSTUNREACH;
+}

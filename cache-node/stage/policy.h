@@ -1,0 +1,34 @@
+/* policy.h - the decisions of staging, as functions of plain values. */
+#pragma once
+
+#include "stage/order.h"
+
+/* The most that is fetched, held in memory and written as one unit. */
+#define STG_PIECE_BYTES (UINT32_C(8) << 20)
+/* The longest that a written stripe waits for others to share its commit. */
+#define STG_COMMIT_DELAY_MS 250
+
+struct stg_range {
+    uint64_t offset;
+    uint32_t length;
+};
+
+/* Pieces divide each stripe from its start, so readers and staging ask for the same ones. */
+struct stg_range stg_piece_around(const struct stg_object *object, uint64_t offset);
+
+/* How many of the node's fetches may be under way when staging starts one more. */
+size_t stg_background_fetches(size_t fetches, int64_t since_last_read_ms);
+
+struct stg_commit_facts {
+    size_t written;    /* stripes of this drive that wait for a commit */
+    size_t open;       /* those, and the ones still on their way to it */
+    size_t open_max;   /* on all drives together */
+    bool more_to_come; /* staging is able to open more */
+    bool awaited;      /* a reader needs one of them */
+    int64_t oldest_ms; /* how long the first has waited */
+};
+
+bool stg_commit_due(const struct stg_commit_facts *facts);
+
+/* Whether `other` would only meet the same error as `failed` did, and should not be tried. */
+bool stg_failure_spreads(const struct stg_order *failed, int code, const struct stg_order *other);
