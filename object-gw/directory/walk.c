@@ -162,7 +162,6 @@ static int visit_target(struct walk *walk, const char *url, const struct target 
     return walk->visit(walk->context, &entry, err);
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): DEPTH_MAX bounds it
 static int descend(struct walk *walk, const struct folder *parent, const char *url,
                    const char *real, struct stg_error *err)
 {
@@ -178,7 +177,6 @@ static int descend(struct walk *walk, const struct folder *parent, const char *u
     return walk_folder(walk, &folder, err);
 }
 
-// NOLINTNEXTLINE(misc-no-recursion)
 static int walk_name(struct walk *walk, const struct folder *folder, int folder_fd,
                      const char *name, struct stg_error *err)
 {
@@ -205,7 +203,6 @@ static int visit_marker(struct walk *walk, const struct folder *folder, struct s
     return walk->visit(walk->context, &entry, err);
 }
 
-// NOLINTNEXTLINE(misc-no-recursion)
 static int walk_names(struct walk *walk, const struct folder *folder, DIR *names,
                       struct stg_error *err)
 {
@@ -230,7 +227,6 @@ static int walk_names(struct walk *walk, const struct folder *folder, DIR *names
     }
 }
 
-// NOLINTNEXTLINE(misc-no-recursion)
 static int walk_folder(struct walk *walk, const struct folder *folder, struct stg_error *err)
 {
     STG_AUTO_CLOSE int fd = stg_dir_open(folder->real, O_RDONLY | O_DIRECTORY);

@@ -17,7 +17,6 @@ static size_t write_member(const struct stg_pattern_node *range, uint64_t index,
 }
 
 /* Returns the end of what it wrote, or NULL on meeting a wildcard. */
-// NOLINTNEXTLINE(misc-no-recursion)
 static char *write_name(const struct stg_pattern_node *node, uint64_t index, char *out)
 {
     struct stg_pattern_node *const *child = node->children;
@@ -87,7 +86,6 @@ static void step_leaf(const struct stg_pattern_node *leaf, const struct subject 
 }
 
 /* Adds to reached every position that node leads to from one in starts. */
-// NOLINTNEXTLINE(misc-no-recursion)
 static void step(const struct stg_pattern_node *node, const struct subject *subject,
                  const bool *starts, bool *reached)
 {
@@ -129,7 +127,6 @@ bool stg_pattern_covers(const struct stg_pattern_node *pattern, const char *name
     return false;
 }
 
-// NOLINTNEXTLINE(misc-no-recursion)
 bool stg_pattern_names_folders(const struct stg_pattern_node *pattern)
 {
     size_t count = pattern->child_count;

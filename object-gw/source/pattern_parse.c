@@ -21,7 +21,6 @@ static struct stg_pattern_node *node_new(struct stg_pattern_node value)
     return node;
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): NESTING_MAX bounds it
 void stg_pattern_free(struct stg_pattern_node *node)
 {
     if (!node)
@@ -139,7 +138,6 @@ static struct stg_pattern_node *parse_range(struct span span)
     });
 }
 
-// NOLINTNEXTLINE(misc-no-recursion)
 static struct stg_pattern_node *parse_sequence(struct span span)
 {
     struct stg_pattern_node *sequence =
@@ -149,7 +147,6 @@ static struct stg_pattern_node *parse_sequence(struct span span)
 }
 
 /* "A,B,C"; NULL without a comma. */
-// NOLINTNEXTLINE(misc-no-recursion)
 static struct stg_pattern_node *parse_choice(struct span span)
 {
     if (find_outer(span, ",") == span.end)
@@ -164,7 +161,6 @@ static struct stg_pattern_node *parse_choice(struct span span)
     return choice;
 }
 
-// NOLINTNEXTLINE(misc-no-recursion)
 static void parse_braces(struct stg_pattern_node *sequence, struct span inside)
 {
     struct stg_pattern_node *node = parse_range(inside);
@@ -179,7 +175,6 @@ static void parse_braces(struct stg_pattern_node *sequence, struct span inside)
     add_character(sequence, '}');
 }
 
-// NOLINTNEXTLINE(misc-no-recursion)
 static void parse_into(struct stg_pattern_node *sequence, struct span span)
 {
     for (const char *at = span.at; at < span.end; at++) {
