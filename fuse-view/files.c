@@ -1,0 +1,167 @@
+/* Opening, reading and closing files. */
+#include "caller.h"
+#include "node.h"
+#include "passthrough.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+#include <sys/mman.h>
+
+/* What this process keeps for a handle beside the table; all of it follows from the node id. The
+ * fields are atomic because only the kernel orders the requests that use them. */
+struct stg_open_file {
+    struct stg_volume *_Atomic volume;
+    struct stg_stream *_Atomic stream; /* from the first read that reaches us */
+};
+
+#define FILES_BYTES (STG_HANDLES_MAX * sizeof(struct stg_open_file))
+
+int stg_view_init_files(struct stg_view *view, struct stg_error *err)
+{
+    void *files = mmap(NULL, FILES_BYTES, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (files == MAP_FAILED)
+        return stg_fail(err, errno, NULL, "cannot make room for open files: %m");
+    view->files = files;
+    return 0;
+}
+
+static void let_go(struct stg_open_file *file)
+{
+    STG_AUTO(stg_volume_releasep) struct stg_volume *volume = atomic_exchange(&file->volume, NULL);
+    stg_stream_close(atomic_exchange(&file->stream, NULL));
+    if (volume)
+        stg_volume_leave(volume);
+}
+
+void stg_view_free_files(struct stg_view *view)
+{
+    if (!view->files)
+        return;
+    for (uint32_t handle = stg_table_handles_end(view->table); handle-- > 0;)
+        let_go(&view->files[handle]);
+    munmap(STG_TAKE(view->files), FILES_BYTES);
+}
+
+static void close_handle(struct stg_view *view, uint32_t handle)
+{
+    let_go(&view->files[handle]);
+    int32_t backing_id = stg_table_close(view->table, handle);
+    if (backing_id)
+        stg_passthrough_unregister(view->session, backing_id);
+}
+
+/* Hints can be old, so the node itself is asked: an open just after staging is then at full speed,
+ * and one just after a repair gets the repaired file. */
+static void offer_backing(struct stg_view *view, const struct stg_node *node,
+                          struct stg_opening *opening)
+{
+    const struct stg_object object = stg_manifest_entry(node->manifest, node->id.entry).object;
+    struct stg_error err;
+    struct stat status;
+    STG_AUTO_CLOSE int fd = stg_reader_open_whole(view->reader, &object, &err);
+    opening->unsure = fd < 0 && fd != -ENOENT;
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return;
+    int id = stg_passthrough_register(view->session, fd);
+    if (id > 0)
+        opening->offer = (struct stg_backing){ id, status.st_dev, status.st_ino };
+    else
+        stg_log_limited(&view->complaints, "the kernel refuses passthrough to a cache file: %s",
+                        stg_errno_name(-id));
+}
+
+static int open_handle(fuse_req_t request, fuse_ino_t id, uint32_t *handle, int32_t *backing_id)
+{
+    struct stg_view *view = fuse_req_userdata(request);
+    STG_AUTO_CALLER struct stg_caller caller = { .request = request };
+    STG_AUTO_NODE struct stg_node node = { 0 };
+    int rc = stg_node_enter(view, id, &node);
+    if (rc < 0)
+        return rc;
+    if (!stg_caller_may_read(&caller, node.dataset))
+        return -EACCES;
+    struct stg_opening opening = { .node = id, .thread = fuse_req_ctx(request)->pid };
+    if (!view->no_passthrough)
+        offer_backing(view, &node, &opening);
+    rc = stg_table_open(view->table, &opening, handle, backing_id);
+    if (opening.offer.id && opening.offer.id != *backing_id)
+        stg_passthrough_unregister(view->session, opening.offer.id);
+    if (rc < 0)
+        return rc;
+    stg_volume_enter(node.version->volume);
+    view->files[*handle].volume = stg_volume_hold(node.version->volume);
+    return 0;
+}
+
+void stg_view_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *file)
+{
+    struct stg_view *view = fuse_req_userdata(request);
+    uint32_t handle = 0;
+    int32_t backing_id = 0;
+    /* The kernel would reopen a backing file for writing with our rights, whatever its mode. */
+    bool writes = (file->flags & O_ACCMODE) != O_RDONLY || file->flags & O_TRUNC;
+    int rc = writes ? -EROFS : open_handle(request, id, &handle, &backing_id);
+    if (rc < 0) {
+        fuse_reply_err(request, -rc);
+        return;
+    }
+    file->fh = handle;
+    file->keep_cache = backing_id == 0; /* the kernel refuses it together with passthrough */
+    file->noflush = true;               /* so that close, and exit, never wait for us */
+    if (stg_passthrough_reply_open(request, file, backing_id) < 0)
+        close_handle(view, handle);
+}
+
+void stg_view_release(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *file)
+{
+    (void)id;
+    close_handle(fuse_req_userdata(request), (uint32_t)file->fh);
+    fuse_reply_err(request, 0);
+}
+
+static void reply_read(void *context, const struct iovec *parts, int count,
+                       const struct stg_error *error)
+{
+    fuse_req_t request = context;
+    if (!error)
+        fuse_reply_iov(request, parts, count);
+    else if (error->code == EINTR)
+        fuse_reply_err(request, EINTR);
+    else
+        fuse_reply_err(request, -stg_view_complain(fuse_req_userdata(request), error));
+}
+
+static bool is_abandoned(void *request)
+{
+    return stg_caller_is_dying(request);
+}
+
+static int open_stream(struct stg_view *view, struct stg_open_file *file, fuse_ino_t id,
+                       struct stg_error *err)
+{
+    struct stg_stream *stream;
+    struct stg_stream *none = NULL;
+    int rc =
+        stg_stream_open(view->reader, file->volume, stg_node_id_unpack(id).entry, &stream, err);
+    if (rc == 0 && !atomic_compare_exchange_strong(&file->stream, &none, stream))
+        stg_stream_close(stream);
+    return rc;
+}
+
+void stg_view_read(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,
+                   struct fuse_file_info *file)
+{
+    struct stg_view *view = fuse_req_userdata(request);
+    struct stg_open_file *open_file = &view->files[file->fh];
+    struct stg_error err;
+    if (!open_file->stream && open_stream(view, open_file, id, &err) < 0) {
+        reply_read(request, NULL, 0, &err);
+        return;
+    }
+    stg_stream_read(open_file->stream, &(struct stg_read){ .offset = (uint64_t)offset,
+                                                           .length = (uint32_t)size,
+                                                           .done = reply_read,
+                                                           .abandoned = is_abandoned,
+                                                           .context = request });
+}

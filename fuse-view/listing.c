@@ -1,0 +1,150 @@
+/* Listing folders. An offset is a slot at the top level and a manifest entry inside a version, so
+ * an open folder needs no state, and its listing is stable while names come and go. */
+#include "caller.h"
+#include "node.h"
+
+#include <errno.h>
+
+#define DOTS 2 /* "." and ".." take the first offsets */
+
+struct page {
+    fuse_req_t request;
+    bool plus;
+    char *buffer;
+    size_t size;
+    size_t used;
+};
+
+/* False once the page is full. An entry whose ino is 0 is listed without being looked up. */
+static bool add(struct page *page, const char *name, const struct fuse_entry_param *entry,
+                uint64_t next_offset)
+{
+    char *at = page->buffer + page->used;
+    size_t room = page->size - page->used;
+    size_t size =
+        page->plus
+            ? fuse_add_direntry_plus(page->request, at, room, name, entry, (off_t)next_offset)
+            : fuse_add_direntry(page->request, at, room, name, &entry->attr, (off_t)next_offset);
+    if (size <= room)
+        page->used += size;
+    return size <= room;
+}
+
+static bool add_dots(struct page *page, uint64_t offset, struct stat self, struct stat parent)
+{
+    return (offset > 0 || add(page, ".", &(struct fuse_entry_param){ .attr = self }, 1)) &&
+           (offset > 1 || add(page, "..", &(struct fuse_entry_param){ .attr = parent }, 2));
+}
+
+static void give_slots(struct stg_view *view, const struct stg_namespace *names)
+{
+    for (size_t i = 0; i < names->dataset_count; i++) {
+        const struct stg_known_dataset *dataset = &names->datasets[i];
+        stg_node_slot(view, dataset, NULL);
+        for (size_t j = 0; j < dataset->version_count; j++)
+            stg_node_slot(view, dataset, &dataset->versions[j]);
+    }
+}
+
+static void list_top(struct stg_view *view, struct page *page, uint64_t offset)
+{
+    STG_AUTO_CALLER struct stg_caller caller = { .request = page->request };
+    if (offset == 0)
+        stg_mirror_sync_sparingly(view->mirror);
+    STG_AUTO_NODE struct stg_node node = { .names = stg_mirror_namespace(view->mirror) };
+    if (offset == 0)
+        give_slots(view, node.names);
+    const struct stat root = stg_node_describe_root(view);
+    bool room = add_dots(page, offset, root, root);
+    struct stg_top top;
+    for (uint32_t slot = (uint32_t)(STG_MAX(offset, DOTS) - DOTS + 1);
+         room && stg_table_top(view->table, slot, &top); slot++) {
+        const struct stg_node_id id = { top.ref.version ? STG_ID_FOLDER : STG_ID_LINK, slot, 0, 0 };
+        if (stg_node_find(view, stg_node_id_pack(id), &node) < 0 ||
+            !stg_caller_may_read(&caller, node.dataset))
+            continue;
+        const struct fuse_entry_param entry = { .attr = stg_node_describe(&node).attr };
+        room = add(page, stg_top_name(top.ref.name, top.ref.version).text, &entry, DOTS + slot);
+    }
+}
+
+static struct stat parent_attributes(struct stg_view *view, const struct stg_node *folder)
+{
+    if (stg_node_is_top(folder->id))
+        return stg_node_describe_root(view);
+    const struct stg_place place = stg_node_parent_place(folder);
+    const struct stg_node parent = stg_node_at(view, folder, &place);
+    return stg_node_describe(&parent).attr;
+}
+
+static int list_inside(struct stg_view *view, struct page *page, fuse_ino_t id, uint64_t offset)
+{
+    STG_AUTO_NODE struct stg_node folder = { 0 };
+    int rc = stg_node_enter(view, id, &folder);
+    if (rc < 0)
+        return rc;
+    bool room = offset >= DOTS || add_dots(page, offset, stg_node_describe(&folder).attr,
+                                           parent_attributes(view, &folder));
+    const struct stg_place within = stg_node_place(&folder);
+    struct stg_place place;
+    char name[256];
+    for (uint64_t position = STG_MAX(offset, DOTS) - DOTS;
+         room && stg_manifest_child(folder.manifest, &within, position, &place, name);
+         position = place.end) {
+        const struct stg_node child = stg_node_at(view, &folder, &place);
+        const struct fuse_entry_param entry = stg_node_describe(&child);
+        room = add(page, name, &entry, DOTS + place.end);
+    }
+    return 0;
+}
+
+static void list(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset, bool plus)
+{
+    struct stg_view *view = fuse_req_userdata(request);
+    STG_AUTO_FREE char *buffer = stg_resize(NULL, size, 1);
+    struct page page = { .request = request, .plus = plus, .buffer = buffer, .size = size };
+    int rc = 0;
+    if (id == FUSE_ROOT_ID)
+        list_top(view, &page, (uint64_t)offset);
+    else
+        rc = list_inside(view, &page, id, (uint64_t)offset);
+    if (rc < 0)
+        fuse_reply_err(request, -rc);
+    else
+        fuse_reply_buf(request, buffer, page.used);
+}
+
+void stg_view_readdir(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,
+                      struct fuse_file_info *file)
+{
+    (void)file;
+    list(request, id, size, offset, false);
+}
+
+void stg_view_readdirplus(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,
+                          struct fuse_file_info *file)
+{
+    (void)file;
+    list(request, id, size, offset, true);
+}
+
+static int check_inside(fuse_req_t request, fuse_ino_t id)
+{
+    STG_AUTO_CALLER struct stg_caller caller = { .request = request };
+    STG_AUTO_NODE struct stg_node folder = { 0 };
+    int rc = stg_node_enter(fuse_req_userdata(request), id, &folder);
+    return rc == 0 && !stg_caller_may_read(&caller, folder.dataset) ? -EACCES : rc;
+}
+
+void stg_view_opendir(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *file)
+{
+    /* The top level differs from caller to caller, so the kernel must not keep it. */
+    bool inside = id != FUSE_ROOT_ID;
+    int rc = inside ? check_inside(request, id) : 0;
+    file->cache_readdir = inside;
+    file->keep_cache = inside;
+    if (rc < 0)
+        fuse_reply_err(request, -rc);
+    else
+        fuse_reply_open(request, file);
+}

@@ -1,0 +1,241 @@
+/* The threads that keep reads in flight to one node. Each owns one link, and also answers the
+ * readers whose bytes it has just received, which saves a wake-up for every read. */
+#include "read/engine.h"
+#include "shardstage/system.h"
+#include "shardstage/text.h"
+
+#include <errno.h>
+
+#define IDLE_MS 20000
+/* A node that delivers this much in each view.node_timeout is busy, not broken. */
+#define PACE_BYTES (4 * STG_MIB)
+/* Added to the slowest store's timeout, after which a node answers a FETCH one way or the other. */
+#define FETCH_MARGIN_MS 10000
+
+static const struct {
+    const char *name;
+    size_t workers;
+    size_t reads;
+    uint64_t bytes; /* in flight on a link: what a wanted piece may find in front of it */
+} limits[STG_LANES] = {
+    [STG_LANE_HITS] = { "hits", 1, 32, 4 * STG_MIB },
+    [STG_LANE_FETCHES] = { "fetches", STG_LANE_WORKERS, 32, 32 * STG_MIB },
+};
+
+void stg_lane_init(struct stg_lane *lane, struct stg_peer *peer, enum stg_lane_kind kind)
+{
+    lane->peer = peer;
+    lane->kind = kind;
+    stg_queue_init(&lane->queue);
+    pthread_cond_init(&lane->wake, NULL);
+    for (size_t i = 0; i < STG_LANE_WORKERS; i++) {
+        lane->workers[i].lane = lane;
+        TAILQ_INIT(&lane->workers[i].sent);
+    }
+}
+
+/* Routing may put a piece straight back, so the list is emptied first. */
+static void reroute_all(struct stg_pieces *list)
+{
+    struct stg_pieces taken = TAILQ_HEAD_INITIALIZER(taken);
+    struct stg_piece *piece;
+    while ((piece = TAILQ_FIRST(list)))
+        stg_piece_start(piece, &taken);
+    while ((piece = TAILQ_FIRST(&taken))) {
+        stg_piece_take_back(piece);
+        stg_route_after_outage(piece);
+    }
+}
+
+void stg_lane_recall(struct stg_lane *lane)
+{
+    for (size_t i = 0; i < STG_LANE_WORKERS; i++) {
+        struct stg_lane_worker *worker = &lane->workers[i];
+        if (worker->link) {
+            worker->recalled = true;
+            stg_link_interrupt(worker->link);
+        }
+    }
+    reroute_all(&lane->queue.wanted);
+    reroute_all(&lane->queue.ahead);
+    pthread_cond_broadcast(&lane->wake);
+}
+
+static void hang_up(struct stg_lane_worker *worker)
+{
+    stg_link_close(STG_TAKE(worker->link));
+    worker->proven = worker->recalled = false;
+    worker->sent_count = worker->sent_bytes = 0;
+    reroute_all(&worker->sent);
+}
+
+/* A link that has worked may only have been closed for idling, or by a node that has restarted
+ * since. The node is blamed when a fresh one fails too. */
+static void lose_link(struct stg_lane_worker *worker, const struct stg_error *error)
+{
+    if (!worker->recalled && (!worker->proven || error->code == ETIMEDOUT))
+        stg_peer_fail(worker->lane->peer, error);
+    hang_up(worker);
+}
+
+static int fetch_timeout_ms(const struct stg_config *config)
+{
+    int64_t slowest_ms = 0;
+    for (size_t i = 0; i < config->store_count; i++)
+        slowest_ms = STG_MAX(slowest_ms, config->stores[i].timeout_ms);
+    return (int)STG_MIN(slowest_ms + FETCH_MARGIN_MS, INT32_MAX);
+}
+
+static void dial(struct stg_lane_worker *worker)
+{
+    struct stg_peer *peer = worker->lane->peer;
+    struct stg_link *link = NULL;
+    struct stg_error err;
+    if (stg_peer_connect(peer, &link, &err) < 0) {
+        peer->has_suspect = false;
+        stg_peer_fail(peer, &err);
+        return;
+    }
+    if (worker->lane->kind == STG_LANE_FETCHES)
+        stg_link_set_timeout(link, fetch_timeout_ms(peer->reader->config));
+    worker->link = link;
+}
+
+static struct stg_link_read read_of(const struct stg_piece *piece)
+{
+    return (struct stg_link_read){ .object = &piece->stream->object,
+                                   .offset = piece->offset + piece->filled,
+                                   .length = piece->length - piece->filled,
+                                   .flags = piece->link_flags };
+}
+
+static void send_piece(struct stg_lane_worker *worker, struct stg_piece *piece)
+{
+    pthread_mutex_t *lock = &worker->lane->peer->reader->lock;
+    const struct stg_link_read read = read_of(piece);
+    struct stg_error err;
+    stg_piece_start(piece, &worker->sent);
+    worker->sent_count++;
+    worker->sent_bytes += read.length;
+    pthread_mutex_unlock(lock);
+    int rc = stg_link_send_read(worker->link, &read, &err);
+    pthread_mutex_lock(lock);
+    if (rc < 0)
+        lose_link(worker, &err);
+}
+
+static void note_pace(struct stg_lane *lane, uint32_t length)
+{
+    lane->pace_bytes += STG_MAX(length, STG_BLOCK_BYTES);
+    if (lane->pace_bytes >= PACE_BYTES) {
+        lane->pace_bytes = 0;
+        lane->paced_ms = stg_now_ms();
+    }
+}
+
+static void receive_piece(struct stg_lane_worker *worker, struct stg_piece *piece)
+{
+    pthread_mutex_t *lock = &worker->lane->peer->reader->lock;
+    const struct stg_link_read read = read_of(piece);
+    uint8_t *into = piece->buffer + piece->filled;
+    struct stg_error err;
+    pthread_mutex_unlock(lock);
+    int rc = stg_link_receive_read(worker->link, &read, into, &err);
+    bool broken = rc < 0 && stg_link_broken(worker->link);
+    pthread_mutex_lock(lock);
+    if (broken) {
+        lose_link(worker, &err);
+        return;
+    }
+    worker->proven = true;
+    worker->sent_count--;
+    worker->sent_bytes -= read.length;
+    note_pace(worker->lane, read.length);
+    stg_piece_take_back(piece);
+    if (rc < 0)
+        stg_route_after_refusal(piece, &err);
+    else
+        stg_piece_finish(piece, NULL);
+}
+
+static void send_suspect(struct stg_lane_worker *worker)
+{
+    struct stg_peer *peer = worker->lane->peer;
+    const struct stg_object object = peer->suspect;
+    uint64_t offset = peer->suspect_offset;
+    struct stg_error err;
+    peer->has_suspect = false;
+    pthread_mutex_unlock(&peer->reader->lock);
+    stg_link_suspect(worker->link, &object, offset, &err);
+    bool broken = stg_link_broken(worker->link);
+    pthread_mutex_lock(&peer->reader->lock);
+    if (broken)
+        hang_up(worker);
+}
+
+/* Does one thing. Returns false if there was nothing to do. */
+static bool step(struct stg_lane_worker *worker)
+{
+    struct stg_lane *lane = worker->lane;
+    struct stg_piece *next = stg_queue_first(&lane->queue);
+    bool suspect = lane->kind == STG_LANE_HITS && lane->peer->has_suspect;
+    bool room = worker->sent_count < limits[lane->kind].reads &&
+                worker->sent_bytes < limits[lane->kind].bytes;
+    if (worker->recalled)
+        hang_up(worker);
+    else if (!worker->link && (next || suspect))
+        dial(worker);
+    else if (next && room && !suspect) /* a suspicion needs an empty pipeline */
+        send_piece(worker, next);
+    else if (!TAILQ_EMPTY(&lane->peer->reader->finished))
+        stg_reader_deliver(lane->peer->reader);
+    else if (!TAILQ_EMPTY(&worker->sent))
+        receive_piece(worker, TAILQ_FIRST(&worker->sent));
+    else if (suspect)
+        send_suspect(worker);
+    else
+        return false;
+    return true;
+}
+
+static void *work(void *argument)
+{
+    struct stg_lane_worker *worker = argument;
+    struct stg_reader *reader = worker->lane->peer->reader;
+    STG_HOLD(&reader->lock);
+    for (bool expired = false;;) {
+        if (step(worker)) {
+            expired = false;
+        } else if (expired || reader->stopping) {
+            break;
+        } else {
+            worker->idle = true;
+            expired = !stg_wait_until(&worker->lane->wake, &reader->lock, stg_now_ms() + IDLE_MS);
+            worker->idle = false;
+        }
+    }
+    hang_up(worker);
+    worker->worker.running = false;
+    return NULL;
+}
+
+bool stg_lane_wake(struct stg_lane *lane)
+{
+    struct stg_lane_worker *unused = NULL;
+    bool staffed = false;
+    if (lane->peer->reader->stopping)
+        return false;
+    for (size_t i = 0; i < limits[lane->kind].workers; i++) {
+        struct stg_lane_worker *worker = &lane->workers[i];
+        if (worker->idle) {
+            pthread_cond_signal(&lane->wake);
+            return true;
+        }
+        staffed |= worker->worker.running;
+        unused = worker->worker.running ? unused : worker;
+    }
+    struct stg_error ignored; /* the piece takes another way */
+    return (unused && stg_worker_start(&unused->worker, limits[lane->kind].name, work, unused,
+                                       &ignored) == 0) ||
+           staffed;
+}
