@@ -49,5 +49,5 @@ struct stg_suggestion {
 };
 void stg_suggestion_offer(struct stg_suggestion *suggestion, const char *candidate);
 
-/* Cuts white space off both ends, in place. */
+/* Cuts white space, the no-break space included, off both ends, in place. */
 char *stg_trim(char *text);

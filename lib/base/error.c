@@ -27,8 +27,13 @@ static void copy_shortened(char *out, size_t size, const char *text)
         memcpy(out, text, length + 1);
         return;
     }
-    size_t half = (size - 4) / 2;
-    snprintf(out, size, "%.*s...%s", (int)half, text, text + length - half);
+    size_t head = (size - 4) / 2;
+    const char *tail = text + length - head;
+    for (int i = 0; i < 3; i++) { /* cut between UTF-8 characters */
+        head -= (text[head] & 0xc0) == 0x80;
+        tail += (*tail & 0xc0) == 0x80;
+    }
+    snprintf(out, size, "%.*s...%s", (int)head, text, tail);
 }
 
 void stg_error_set(struct stg_error *err, int code, const char *remedy, const char *fmt, ...)

@@ -46,15 +46,18 @@ int stg_key_load(const char *path, struct stg_key *out, struct stg_error *err)
                         "make one with `shardstage keygen` and copy it to every host, or "
                         "correct cluster.key_file",
                         "cannot read the cluster key %s: %s", path, strerror(errno));
+    if (!S_ISREG(info.st_mode))
+        return stg_fail(err, EINVAL, "correct cluster.key_file", "the cluster key %s is not a file",
+                        path);
     if (info.st_mode & 0077)
         return stg_fail(err, EINVAL, "run chmod 600 on it, and replace it if it may have been read",
                         "the cluster key %s has mode %03o, so others can read or change it", path,
                         info.st_mode & 0777);
     STG_AUTO_FREE char *data = NULL;
     size_t size = 0;
-    int rc = stg_read_file(path, KEY_FILE_MAX, &data, &size, err);
-    if (rc < 0)
-        return rc;
+    if (stg_read_file(path, KEY_FILE_MAX, &data, &size, err) < 0)
+        return stg_fail(err, EINVAL, "correct cluster.key_file, or run the daemon as its owner",
+                        "no cluster key: %s", err->cause);
     while (size > 0 && (data[size - 1] == '\n' || data[size - 1] == '\r'))
         size--;
     if (size < KEY_FILE_MIN)

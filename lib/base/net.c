@@ -15,6 +15,9 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
+/* ':' and '%' are for IPv6 and its zones, and '%' for the %h of the configuration too. */
+#define HOST_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-:%"
+
 STG_DEFINE_AUTO(struct addrinfo *, freeaddrinfo)
 
 int stg_address_split(const char *address, char host[static 256], int *port, struct stg_error *err)
@@ -25,7 +28,7 @@ int stg_address_split(const char *address, char host[static 256], int *port, str
     const char *rest = start + length + (bracketed && start[length] == ']');
     int64_t number = *port;
     if (length == 0 || length > 255 || (bracketed && start[length] != ']') ||
-        strcspn(start, "/ \t@") < length ||
+        strspn(start, HOST_CHARACTERS) < length ||
         (*rest && (*rest != ':' || stg_number_parse(rest + 1, 0, 65535, &number, err) < 0)))
         return stg_fail(err, EINVAL, "write it like head:7470 or [::1]:7470",
                         "'%s' is not an address", address);
@@ -74,7 +77,7 @@ static int unix_address(const char *path, struct sockaddr_un *out, int *dir_fd)
 }
 
 /* On Linux the send timeout bounds connect, for both families. */
-static int connect_within(const struct sockaddr *address, socklen_t size, int64_t timeout_ms)
+static int connect_once(const struct sockaddr *address, socklen_t size, int64_t timeout_ms)
 {
     STG_AUTO_CLOSE int fd = socket(address->sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (fd < 0)
@@ -88,6 +91,16 @@ static int connect_within(const struct sockaddr *address, socklen_t size, int64_
     if (address->sa_family != AF_UNIX)
         setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
     return stg_take_fd(&fd);
+}
+
+/* With a timeout, connect is never restarted, not even after SIGSTOP and SIGCONT. */
+static int connect_within(const struct sockaddr *address, socklen_t size, int64_t timeout_ms)
+{
+    int64_t deadline_ms = stg_now_ms() + timeout_ms;
+    int fd = -EINTR;
+    while (fd == -EINTR)
+        fd = connect_once(address, size, deadline_ms - stg_now_ms());
+    return fd;
 }
 
 static int connect_unix(const char *path, int timeout_ms)
@@ -106,7 +119,9 @@ int stg_connect(const char *address, int timeout_ms, struct stg_error *err)
     if (*address != '/' && fd < 0)
         return fd;
     for (const struct addrinfo *next = found; next; next = next->ai_next) {
-        fd = connect_within(next->ai_addr, next->ai_addrlen, deadline_ms - stg_now_ms());
+        /* A silent address, as IPv6 often is, must leave time for the next. */
+        int64_t share_ms = (deadline_ms - stg_now_ms()) / (next->ai_next ? 2 : 1);
+        fd = connect_within(next->ai_addr, next->ai_addrlen, share_ms);
         if (fd >= 0)
             break;
     }

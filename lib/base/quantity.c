@@ -13,12 +13,15 @@
 #define SIZE_LIMIT 0x1p62L
 #define DURATION_LIMIT_MS (100 * 365 * 86400e3L)
 
+/* A word may take a plural s. */
 static const struct {
-    const char *suffix;
+    const char *symbol;
+    const char *words[2];
     int64_t ms;
 } duration_units[] = {
-    { "ms", 1 },      { "s", 1000 },     { "m", 60000 },
-    { "h", 3600000 }, { "d", 86400000 }, { "w", 604800000 },
+    { "ms", { "msec", "millisecond" }, 1 }, { "s", { "sec", "second" }, 1000 },
+    { "m", { "min", "minute" }, 60000 },    { "h", { "hr", "hour" }, 3600000 },
+    { "d", { "day", "day" }, 86400000 },    { "w", { "wk", "week" }, 604800000 },
 };
 
 /* Takes digits with an optional fraction, whatever the locale, and returns what follows. */
@@ -48,10 +51,30 @@ int stg_size_parse(const char *text, uint64_t *bytes, struct stg_error *err)
         value *= (long double)(UINT64_C(1) << (10 * (prefix - prefixes + 1)));
         unit += tolower((unsigned char)unit[1]) == 'i' ? 2 : 1;
     }
-    if (!unit || (*unit && strcasecmp(unit, "B") != 0) || !(value < SIZE_LIMIT))
+    bool lacks_unit = !prefix && strchr(text, '.');
+    if (!unit || lacks_unit || (*unit && strcasecmp(unit, "B") != 0) || !(value < SIZE_LIMIT))
         return stg_fail(err, EINVAL, "write it like 500M, 1.5T or 2GiB", "'%s' is not a size",
                         text);
     *bytes = (uint64_t)value;
+    return 0;
+}
+
+static bool spells(const char *text, size_t length, const char *word)
+{
+    return length == strlen(word) && strncasecmp(text, word, length) == 0;
+}
+
+/* 0 if text is no unit. "M" is none, since it is as likely to mean months as minutes. */
+static int64_t unit_ms(const char *text, size_t length)
+{
+    if (length == 0 || (length == 1 && *text == 'M'))
+        return 0;
+    size_t singular = length - (tolower((unsigned char)text[length - 1]) == 's');
+    for (size_t i = 0; i < STG_COUNT(duration_units); i++)
+        if (spells(text, length, duration_units[i].symbol) ||
+            spells(text, singular, duration_units[i].words[0]) ||
+            spells(text, singular, duration_units[i].words[1]))
+            return duration_units[i].ms;
     return 0;
 }
 
@@ -59,14 +82,12 @@ static const char *take_duration_part(const char *text, long double *total_ms)
 {
     long double value = 0;
     const char *unit = take_decimal(text, &value);
-    for (size_t i = 0; unit && i < STG_COUNT(duration_units); i++) {
-        size_t length = strlen(duration_units[i].suffix);
-        if (strncasecmp(unit, duration_units[i].suffix, length) == 0) {
-            *total_ms += value * (long double)duration_units[i].ms;
-            return unit + length + strspn(unit + length, " ");
-        }
-    }
-    return NULL;
+    size_t length = unit ? strcspn(unit, "0123456789 ") : 0;
+    int64_t ms = unit_ms(unit, length);
+    if (ms == 0)
+        return NULL;
+    *total_ms += value * (long double)ms;
+    return unit + length + strspn(unit + length, " ");
 }
 
 int stg_duration_parse(const char *text, int64_t *duration_ms, struct stg_error *err)

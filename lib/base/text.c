@@ -168,12 +168,23 @@ void stg_suggestion_offer(struct stg_suggestion *suggestion, const char *candida
     }
 }
 
+/* The length of the white space that text starts with. Web pages leave no-break spaces behind. */
+static size_t space_at(const char *text)
+{
+    return stg_starts_with(text, "\xc2\xa0") ? 2 : isspace((unsigned char)*text) != 0;
+}
+
 char *stg_trim(char *text)
 {
-    while (isspace((unsigned char)*text))
-        text++;
-    size_t length = strlen(text);
-    while (length > 0 && isspace((unsigned char)text[length - 1]))
-        text[--length] = '\0';
+    for (size_t size; (size = space_at(text)) > 0;)
+        text += size;
+    for (char *end = text + strlen(text); end > text; *end = '\0') {
+        if (end - text >= 2 && space_at(end - 2) == 2)
+            end -= 2;
+        else if (space_at(end - 1) == 1)
+            end--;
+        else
+            break;
+    }
     return text;
 }

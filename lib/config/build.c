@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <strings.h>
 
 #define ORCHESTRATOR_PORT 7470
 #define CACHE_PORT 7471
@@ -76,6 +77,14 @@ static int overlay(const struct stg_settings *settings, const struct stg_section
     return 0;
 }
 
+/* A host knows itself by its name up to the first dot, while people often write it in full. */
+static bool is_host(const char *written, const char *host)
+{
+    size_t length = strlen(host);
+    return strncasecmp(written, host, length) == 0 &&
+           (written[length] == '\0' || written[length] == '.');
+}
+
 /* Returns 1 if the [node] section names this host. One without hosts names the host of its name. */
 static int names_host(const struct stg_settings *settings, const struct stg_section *section,
                       const char *host, struct stg_error *err)
@@ -88,9 +97,9 @@ static int names_host(const struct stg_settings *settings, const struct stg_sect
             return -EINVAL;
     }
     for (size_t i = 0; i < hosts.count; i++)
-        if (strcmp(hosts.items[i], host) == 0)
+        if (is_host(hosts.items[i], host))
             return 1;
-    return hosts.count == 0 && strcmp(section->name, host) == 0;
+    return hosts.count == 0 && is_host(section->name, host);
 }
 
 static bool opens_section(const struct stg_settings *settings, size_t index)

@@ -47,8 +47,7 @@ static char *find_path(const char *given)
 static bool is_store_variable(const char *entry)
 {
     static const char *const prefixes[] = {
-        "AWS_",        "HOME=",        "SSL_CERT_FILE=", "SSL_CERT_DIR=",
-        "http_proxy=", "https_proxy=", "all_proxy=",     "no_proxy=",
+        "AWS_", "HOME=", "SSL_CERT_FILE=", "http_proxy=", "https_proxy=", "all_proxy=", "no_proxy=",
     };
     for (size_t i = 0; i < STG_COUNT(prefixes); i++)
         if (strncasecmp(entry, prefixes[i], strlen(prefixes[i])) == 0)

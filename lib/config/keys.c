@@ -133,6 +133,9 @@ int stg_key_find(const char *kind, const char *name, const struct stg_key_row **
             elsewhere = row->section;
     }
     stg_error_set(err, EINVAL, NULL, "unknown key '%s' in [%s]", name, kind);
+    if (strcasestr(name, "secret") || strcasestr(name, "access_key"))
+        return stg_error_advise(err, "put keys in a file as AWS's tools keep them, and name that "
+                                     "with credentials_file");
     if (elsewhere)
         return stg_error_advise(err, "it belongs in [%s]", elsewhere);
     return fail_with_suggestion(err, &suggestion);

@@ -32,6 +32,7 @@ static int parse_text(const struct stg_key_row *row, const char *text, void *fie
     return 0;
 }
 
+/* Gives each path one spelling, since rules and roots are compared as text. */
 static int parse_path(const struct stg_key_row *row, const char *text, void *field,
                       struct stg_error *err)
 {
@@ -39,9 +40,28 @@ static int parse_path(const struct stg_key_row *row, const char *text, void *fie
         return stg_fail(err, EINVAL, "start it with '/'", "'%s' is not an absolute path", text);
     parse_text(row, text, field, err);
     char *path = *(char **)field;
-    for (size_t length = strlen(path); length > 1 && path[length - 1] == '/'; length--)
-        path[length - 1] = '\0';
+    char *end = path;
+    while (*(text += strspn(text, "/"))) {
+        size_t length = strcspn(text, "/");
+        if (length > 1 || *text != '.') {
+            *end++ = '/';
+            end = mempcpy(end, text, length);
+        }
+        text += length;
+    }
+    path[STG_MAX(end - path, 1)] = '\0';
     return 0;
+}
+
+/* Whether text goes on with a second path or URL, which would pass for part of the first. */
+static bool names_several(const char *text)
+{
+    static const char *const joints[] = { " /", "\t/", ",/", ":/", ";/" };
+    const char *scheme_end = *text == '/' ? NULL : strstr(text, "://");
+    for (size_t i = 0; i < STG_COUNT(joints); i++)
+        if (strstr(scheme_end ? scheme_end + 3 : text, joints[i]))
+            return true;
+    return false;
 }
 
 static int parse_label(const struct stg_key_row *row, const char *text, void *field,
@@ -147,6 +167,10 @@ static int parse_rate(const struct stg_key_row *row, const char *text, void *fie
 {
     (void)row;
     STG_AUTO_FREE char *size = without_suffix(text, "/s");
+    size_t length = strlen(size);
+    if (length > 2 && size[length - 1] == 'b' && strchr("KMGTP", size[length - 2]))
+        return stg_fail(err, EINVAL, "write bytes a second, like 500M or 2GiB/s",
+                        "'%s' may mean bits or bytes", text);
     return stg_size_parse(size, field, err);
 }
 
@@ -199,6 +223,9 @@ static int parse_drive(const struct stg_key_row *row, const char *text, void *fi
     STG_AUTO_FREE char *copy = stg_copy(text);
     STG_AUTO_FREE char *path = NULL;
     uint64_t size_bytes = 0;
+    if (names_several(text))
+        return stg_fail(err, EINVAL, "give each drive a line of its own",
+                        "'%s' names more than one drive", text);
     char *colon = strrchr(copy, ':');
     if (colon && !strchr(colon, '/')) {
         *colon = '\0';
@@ -231,27 +258,48 @@ static void clear_rules(void *field)
     *rules = (struct stg_rule_list){ 0 };
 }
 
-/* "ada,@vision s3://bucket/prefix/" gives a rule for each name. A prefix is always a folder. */
+/* The first word of a rule that is a URL or a path; else its end. */
+static const char *find_folder(const char *text)
+{
+    while (*text && !memchr(text, '/', strcspn(text, " \t"))) {
+        text += strcspn(text, " \t");
+        text += strspn(text, " \t");
+    }
+    return text;
+}
+
+/* The folder as a source's scope spells it, for the caller to free. NULL if it is none. */
+static char *spell_folder(const char *text)
+{
+    STG_AUTO_FREE char *path = NULL;
+    struct stg_error unused;
+    if (stg_starts_with(text, "s3://"))
+        return stg_format("%s%s", text, text[strlen(text) - 1] == '/' ? "" : "/");
+    text += stg_starts_with(text, "file://") ? strlen("file://") : 0;
+    if (parse_path(NULL, text, &path, &unused) < 0)
+        return NULL;
+    return stg_format("file://%s%s", path, path[1] ? "/" : "");
+}
+
+/* "ada, @vision s3://bucket/prefix/" gives a rule for each name. A prefix is always a folder. */
 static int parse_rule(const struct stg_key_row *row, const char *text, void *field,
                       struct stg_error *err)
 {
-    (void)row;
+    static const char remedy[] = "write WHO and one folder, like @vision s3://vision-data/";
     struct stg_rule_list *rules = field;
-    STG_AUTO_FREE char *names = stg_format("%.*s", (int)strcspn(text, " \t"), text);
-    const char *url = text + strlen(names);
-    url += strspn(url, " \t");
-    if ((*url != '/' && !stg_starts_with(url, "s3://") && !stg_starts_with(url, "file:///")) ||
-        strchr(url, '*') || strcmp(names, "@") == 0)
-        return stg_fail(err, EINVAL, "write WHO and a folder, like @vision s3://vision-data/",
-                        "'%s' is not a rule", text);
+    const char *folder = find_folder(text);
+    STG_AUTO_FREE char *names = stg_format("%.*s", (int)(folder - text), text);
+    STG_AUTO_FREE char *prefix = spell_folder(folder);
     char *state = NULL;
-    for (char *who = strtok_r(names, ",", &state); who; who = strtok_r(NULL, ",", &state)) {
+    char *who = strtok_r(names, ", \t", &state);
+    (void)row;
+    if (!who || !prefix || strchr(prefix, '*') || strstr(prefix, "/../") || names_several(folder))
+        return stg_fail(err, EINVAL, remedy, "'%s' is not a rule", text);
+    for (; who; who = strtok_r(NULL, ", \t", &state)) {
+        if (strcmp(who, "@") == 0)
+            return stg_fail(err, EINVAL, remedy, "'%s' has an '@' without a group", text);
         rules->items = stg_resize(rules->items, rules->count + 1, sizeof *rules->items);
-        rules->items[rules->count++] = (struct stg_rule){
-            .who = stg_copy(who),
-            .prefix = stg_format("%s%s%s", *url == '/' ? "file://" : "", url,
-                                 url[strlen(url) - 1] == '/' ? "" : "/"),
-        };
+        rules->items[rules->count++] = (struct stg_rule){ stg_copy(who), stg_copy(prefix) };
     }
     return 0;
 }

@@ -4,6 +4,7 @@
 #include "shardstage/text.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 const char *stg_json_string(const json_t *object, const char *key)
 {
@@ -23,7 +24,9 @@ bool stg_json_bool(const json_t *object, const char *key)
 
 uint64_t stg_json_slots(const json_t *object, const char *key)
 {
-    return strtoull(stg_json_string(object, key), NULL, 16);
+    const char *text = stg_json_string(object, key);
+    size_t digits = strspn(text, "0123456789abcdefABCDEF");
+    return digits <= 16 && !text[digits] ? strtoull(text, NULL, 16) : 0;
 }
 
 json_t *stg_json_from_text(const char *text)

@@ -137,7 +137,11 @@ static int start(struct daemon *daemon, struct stg_error *err)
         if (daemon->handover_fd < 0)
             return daemon->handover_fd;
     }
-    return daemon->spec->start(daemon->config, &daemon->key, &daemon->state, err);
+    if (daemon->spec->start(daemon->config, &daemon->key, &daemon->state, err) < 0)
+        return err->code > 0 ? -err->code : -EIO;
+    stg_log(STG_LOG_INFO, "%s %s started as %s", daemon->spec->program, STG_VERSION,
+            daemon->config->name);
+    return 0;
 }
 
 static int reload(struct daemon *daemon, struct stg_error *err)
@@ -215,7 +219,6 @@ int stg_daemon_main(const struct stg_daemon_spec *spec, int argc, char **argv)
     }
     if (rc < 0)
         return stg_exit_status(-rc);
-    stg_log(STG_LOG_INFO, "%s %s started as %s", spec->program, STG_VERSION, daemon.config->name);
     run_until_stopped(&daemon);
     spec->stop(daemon.state);
     stg_log(STG_LOG_INFO, "stopped");

@@ -98,7 +98,7 @@ static void close_entries_before(struct stg_hints_writer *writer, uint64_t entry
 void stg_hints_writer_add(struct stg_hints_writer *writer, uint64_t entry, struct stg_holder holder)
 {
     if (entry < writer->entry || entry >= writer->info.entries) {
-        writer->table.failure = -ERANGE;
+        stg_table_refuse(&writer->table);
         return;
     }
     close_entries_before(writer, entry);

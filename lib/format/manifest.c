@@ -26,6 +26,7 @@ struct stg_manifest {
 
 struct stg_manifest_writer {
     struct stg_manifest_info info;
+    char previous[PATH_BYTES_MAX + 1];
     struct stg_table_writer table;
 };
 
@@ -81,10 +82,23 @@ static bool path_valid(const char *path)
     return true;
 }
 
+/* The writer holds entries to this too, so that no file is written that could not be read. */
+static bool entry_valid(const struct stg_entry *entry, const char *previous_path)
+{
+    const struct stg_object *object = &entry->object;
+    if (!path_valid(entry->path) || strcmp(previous_path, entry->path) >= 0)
+        return false;
+    bool is_marker = entry->path[strlen(entry->path) - 1] == '/';
+    return (is_marker || stg_stripe_size_valid(object->stripe_size)) &&
+           object->size <= STG_OBJECT_MAX && strlen(object->url) <= STG_URL_MAX &&
+           strlen(object->etag) <= STG_ETAG_MAX;
+}
+
 static bool entries_valid(const struct stg_manifest *manifest)
 {
     uint64_t heap_bytes = manifest->table.heap_bytes;
-    if (heap_bytes == 0 || manifest->table.heap[heap_bytes - 1] != '\0')
+    if (heap_bytes == 0 || manifest->table.heap[heap_bytes - 1] != '\0' ||
+        strlen(manifest->info.store) > STG_NAME_MAX)
         return false;
     const char *previous = "";
     for (uint64_t i = 0; i < manifest->table.rows; i++) {
@@ -92,8 +106,7 @@ static bool entries_valid(const struct stg_manifest *manifest)
         if (at.url >= heap_bytes || at.path >= heap_bytes || at.etag >= heap_bytes)
             return false;
         struct stg_entry entry = stg_manifest_entry(manifest, i);
-        if (!path_valid(entry.path) || strcmp(previous, entry.path) >= 0 ||
-            !stg_stripe_size_valid(entry.object.stripe_size) || entry.object.size > STG_OBJECT_MAX)
+        if (!entry_valid(&entry, previous))
             return false;
         previous = entry.path;
     }
@@ -223,8 +236,11 @@ void stg_manifest_writer_add(struct stg_manifest_writer *writer, const struct st
     const struct stg_object *object = &entry->object;
     size_t url_length = strlen(object->url);
     size_t path_length = strlen(entry->path);
-    if (url_length > STG_URL_MAX || !path_valid(entry->path))
-        writer->table.failure = -EINVAL;
+    if (!entry_valid(entry, writer->previous)) {
+        stg_table_refuse(&writer->table);
+        return;
+    }
+    memcpy(writer->previous, entry->path, path_length + 1);
     bool is_tail = path_length <= url_length &&
                    strcmp(object->url + url_length - path_length, entry->path) == 0;
 

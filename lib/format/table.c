@@ -119,13 +119,23 @@ void stg_table_append(struct stg_table_writer *writer, struct stg_table_stream *
     }
 }
 
+void stg_table_refuse(struct stg_table_writer *writer)
+{
+    if (writer->failure == 0)
+        writer->failure = -ERANGE;
+}
+
 int stg_table_finish(struct stg_table_writer *writer, const struct stg_id *uid, uint64_t extra,
                      struct stg_error *err)
 {
     flush(writer, &writer->rows);
     flush(writer, &writer->heap);
-    if (writer->failure == 0 && writer->rows.start + writer->rows.length != writer->heap.start)
-        writer->failure = -ERANGE;
+    if (writer->rows.start + writer->rows.length != writer->heap.start)
+        stg_table_refuse(writer);
+    if (writer->failure == -ERANGE)
+        return stg_fail(err, ERANGE, NULL,
+                        "cannot write the %s: an entry is malformed, out of order or miscounted",
+                        writer->kind->noun);
 
     uint8_t header[HEADER_BYTES];
     struct stg_writer out = { .buf = header, .len = sizeof header };

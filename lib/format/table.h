@@ -60,5 +60,6 @@ void stg_table_begin(struct stg_table_writer *writer, const struct stg_table_kin
                      uint64_t row_count);
 void stg_table_append(struct stg_table_writer *writer, struct stg_table_stream *stream,
                       const void *data, size_t size);
+void stg_table_refuse(struct stg_table_writer *writer); /* the caller gave an unfit entry */
 int stg_table_finish(struct stg_table_writer *writer, const struct stg_id *uid, uint64_t extra,
                      struct stg_error *err);
