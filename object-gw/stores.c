@@ -1,6 +1,7 @@
 /* stores.c - the configured stores by name, replaced as a whole on reload. */
 #include "backend.h"
 
+#include "s3/settings.h"
 #include "shardstage/text.h"
 
 #include <errno.h>
@@ -75,6 +76,17 @@ void stg_stores_free(struct stg_stores *stores)
     replace_set(stores, (struct store_set){ 0 });
     pthread_mutex_destroy(&stores->lock);
     free(stores);
+}
+
+int stg_store_describe(const struct stg_config *config, const struct stg_store_config *store,
+                       char **text, struct stg_error *err)
+{
+    STG_AUTO(stg_s3_settings_releasep) struct stg_s3_settings *settings = NULL;
+    int rc = store->root ? 0 : stg_s3_settings_load(config, store, &settings, err);
+    if (rc == 0)
+        *text = settings ? stg_s3_settings_describe(settings)
+                         : stg_format("the files below %s", store->root);
+    return rc;
 }
 
 static struct stg_gw_store *hold_by_name(struct stg_stores *stores, const char *name)

@@ -22,6 +22,11 @@ struct stg_stores *stg_stores_new(const struct stg_config *config);
 void stg_stores_reload(struct stg_stores *stores, const struct stg_config *config);
 void stg_stores_free(struct stg_stores *stores); /* after its fetchers; accepts NULL */
 
+/* Where a store is and whose keys it would use, for people; never a secret. It reads profile files
+ * but touches no store. Fails with EINVAL, or EACCES for want of keys. The caller frees *text. */
+int stg_store_describe(const struct stg_config *config, const struct stg_store_config *store,
+                       char **text, struct stg_error *err);
+
 /* One range of one object. The caller owns it and all that it points to, until done is called. */
 struct stg_fetch {
     const struct stg_object *object;

@@ -3,6 +3,7 @@
  * Everything has two names: the URL by which it was reached, and its real path, with no link in
  * it. Bounds are checked on the real path, which is then opened without following any link. */
 #include "directory/files.h"
+#include "directory/resolve.h"
 
 #include "shardstage/text.h"
 
@@ -18,7 +19,7 @@ STG_DEFINE_AUTO(DIR *, closedir)
 
 struct walk {
     struct stg_gw_survey *survey;
-    char *root, *confine; /* real paths; confine may be NULL */
+    struct stg_dir_bounds bounds;
     unsigned depth;
     stg_gw_visit *visit;
     void *context;
@@ -49,8 +50,8 @@ static const char *path_of(const char *url)
 
 static void clear_walk(struct walk *walk)
 {
-    free(walk->root);
-    free(walk->confine);
+    free(walk->bounds.root);
+    free(walk->bounds.confine);
 }
 
 static void clear_target(struct target *target)
@@ -62,8 +63,8 @@ static int find_bounds(struct walk *walk, struct stg_error *err)
 {
     const struct stg_store_config *store = walk->survey->store->settings;
     const char *confine = walk->survey->listing->confine;
-    walk->root = realpath(store->root, NULL);
-    if (!walk->root)
+    walk->bounds.root = realpath(store->root, NULL);
+    if (!walk->bounds.root)
         return stg_fail(err, errno, "check the store's root, and that it is mounted",
                         "cannot open %s, the root of store '%s': %m", store->root, store->name);
     if (!confine)
@@ -71,22 +72,19 @@ static int find_bounds(struct walk *walk, struct stg_error *err)
     if (!stg_starts_with(confine, STG_FILE_SCHEME))
         return stg_fail(err, EACCES, NULL, "%s is not a folder of store '%s'", confine,
                         store->name);
-    walk->confine = realpath(path_of(confine), NULL);
-    if (!walk->confine)
+    walk->bounds.confine = realpath(path_of(confine), NULL);
+    if (!walk->bounds.confine)
         return stg_fail(err, errno, "check the path", "cannot open %s: %m", path_of(confine));
     return 0;
 }
 
 static struct target resolve(const struct walk *walk, const char *path)
 {
-    struct target target = { .real = realpath(path, NULL) };
-    if (!target.real) {
-        target.code = errno;
-        return target;
-    }
-    target.outside = !stg_dir_within(walk->root, target.real) ||
-                     (walk->confine && !stg_dir_within(walk->confine, target.real));
-    if (target.outside)
+    struct target target = { 0 };
+    int rc = stg_dir_resolve(&walk->bounds, path, &target.real);
+    target.outside = rc == -EXDEV;
+    target.code = target.outside ? 0 : -rc;
+    if (rc < 0)
         return target;
     STG_AUTO_CLOSE int fd = stg_dir_open(target.real, O_PATH);
     if (fd < 0 || fstat(fd, &target.status) < 0)
@@ -253,7 +251,8 @@ int stg_dir_list(struct stg_gw_survey *survey, const char *prefix, unsigned dept
     if (top.outside)
         return stg_fail(err, EACCES, "name a folder within it, or ask the administrator for a rule",
                         "%s leads outside %s", path_of(url),
-                        stg_dir_within(walk.root, top.real) ? walk.confine : walk.root);
+                        survey->listing->confine ? "the folder that you may use"
+                                                 : survey->store->settings->root);
     if (top.code && !is_absent(top.code))
         return unreadable(url, top.code, err);
     if (!is_folder(&top))

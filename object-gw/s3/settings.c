@@ -39,19 +39,16 @@ static char *expand_home(const struct stg_s3_inputs *inputs, const char *path)
     return home ? stg_format("%s%s", home, path + 1) : NULL;
 }
 
-/* AWS's tools take a file that is absent for an empty one. */
+/* AWS's tools take a file that is absent, or in another user's home, for an empty one. */
 static int read_section(struct stg_s3_inputs *inputs, const char *file, const char *kind,
                         const char *name, struct stg_error *err)
 {
     STG_AUTO_FREE char *path = expand_home(inputs, file);
     STG_AUTO_FREE char *text = NULL;
     size_t size;
-    if (!path)
+    if (!path || (file != inputs->store->credentials_file && access(path, F_OK) < 0))
         return 0;
-    int rc = stg_read_file(path, PROFILE_FILE_MAX, &text, &size, err);
-    if ((rc == -ENOENT || rc == -ENOTDIR) && file != inputs->store->credentials_file)
-        return 0;
-    if (rc < 0)
+    if (stg_read_file(path, PROFILE_FILE_MAX, &text, &size, err) < 0)
         return stg_fail(err, EINVAL, "check the path, and that the daemon's user may read it", "%s",
                         err->cause);
     if (strlen(text) != size)
@@ -114,7 +111,7 @@ static void choose_route(const struct stg_s3_inputs *inputs, struct stg_s3_setti
 {
     bool plain = settings->endpoint.plain_http;
     const char *ca_file = FIRST(inputs->store->ca_file, variable(inputs, "AWS_CA_BUNDLE"),
-                                setting(inputs, "ca_bundle"));
+                                setting(inputs, "ca_bundle"), variable(inputs, "SSL_CERT_FILE"));
     settings->ca_file = ca_file ? expand_home(inputs, ca_file) : NULL;
     settings->proxy =
         stg_copy(FIRST(variable(inputs, plain ? "http_proxy" : "https_proxy"),
@@ -156,6 +153,18 @@ int stg_s3_settings_load(const struct stg_config *config, const struct stg_store
     }
     *out = settings;
     return 0;
+}
+
+char *stg_s3_settings_describe(const struct stg_s3_settings *settings)
+{
+    const struct stg_s3_endpoint *endpoint = &settings->endpoint;
+    const char *origin = settings->credentials.origin;
+    STG_AUTO_FREE char *where =
+        endpoint->host[0] ? stg_format("%s://%s%s", endpoint->plain_http ? "http" : "https",
+                                       endpoint->host, endpoint->base)
+                          : stg_format("AWS S3 in %s", settings->region.text);
+    return origin ? stg_format("%s, with keys from %s", where, origin)
+                  : stg_format("%s, anonymous", where);
 }
 
 void stg_s3_settings_release(struct stg_s3_settings *settings)

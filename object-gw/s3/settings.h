@@ -19,5 +19,6 @@ struct stg_s3_settings {
 /* Reads the profile files. Fails with EINVAL, or EACCES for want of credentials. */
 int stg_s3_settings_load(const struct stg_config *config, const struct stg_store_config *store,
                          struct stg_s3_settings **out, struct stg_error *err);
-void stg_s3_settings_release(struct stg_s3_settings *settings); /* accepts NULL */
+char *stg_s3_settings_describe(const struct stg_s3_settings *settings); /* has no secret */
+void stg_s3_settings_release(struct stg_s3_settings *settings);         /* accepts NULL */
 STG_DEFINE_AUTO(struct stg_s3_settings *, stg_s3_settings_release)

@@ -72,7 +72,7 @@ int stg_collector_take_folder(struct stg_collector *collector, const char *url,
     return rc < 0 ? rc : collector->reports > before;
 }
 
-static int take_object(void *context, const struct stg_gw_entry *entry, struct stg_error *err)
+int stg_collector_take_named(void *context, const struct stg_gw_entry *entry, struct stg_error *err)
 {
     if (entry->forbidden)
         return stg_fail(err, EACCES, "ask the administrator for an allow rule", "cannot use %s: %s",
@@ -96,7 +96,8 @@ static int take_folder_or_object(struct stg_collector *collector, char *url, str
     int rc = check_confinement(survey, url, &second);
     if (rc < 0)
         return listed; /* only the folder of that name may be used */
-    rc = survey->store->backend->stat(survey, &url, 1, take_object, collector, &second);
+    rc =
+        survey->store->backend->stat(survey, &url, 1, stg_collector_take_named, collector, &second);
     if (rc < 0) {
         *err = second;
         return rc;

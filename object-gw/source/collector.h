@@ -12,6 +12,10 @@ struct stg_collector {
 /* A stg_gw_visit whose context is the collector. */
 int stg_collector_take(void *context, const struct stg_gw_entry *entry, struct stg_error *err);
 
+/* The same for what the source spells out: out of bounds is an error, and missing is ignored. */
+int stg_collector_take_named(void *context, const struct stg_gw_entry *entry,
+                             struct stg_error *err);
+
 /* Takes all that is below url, to which a final '/' is added. Returns 1 if there is such a folder,
  * 0 if not, or a negative errno. */
 int stg_collector_take_folder(struct stg_collector *collector, const char *url,

@@ -180,7 +180,7 @@ static int take_looked_up(void *context, const struct stg_gw_entry *entry, struc
 {
     struct search *search = context;
     int rc = entry->missing ? take_named_folder(search, entry->url, err)
-                            : stg_collector_take(search->collector, entry, err);
+                            : stg_collector_take_named(search->collector, entry, err);
     search->open_count--;
     return rc;
 }

@@ -46,6 +46,8 @@ static char *spell_shards(const char *text)
     if (digits == 0 || digits > 18 || at[1] == '0' || (*extension && *extension != '.'))
         return NULL;
     long long count = strtoll(at + 1, NULL, 10);
+    if (count > STG_DATASET_FILES_MAX) /* "snapshot@20240101" is a name */
+        return NULL;
     int width = (int)STG_MAX(digits, 5U);
     return stg_format("%.*s-{%0*d..%0*lld}-of-%0*lld%s", (int)(at - text), text, width, 0, width,
                       count - 1, width, count, extension);
@@ -106,11 +108,18 @@ int stg_source_parse(const char *text, struct stg_source **out, struct stg_error
     return 0;
 }
 
+/* Lines end in LF, CRLF or CR. */
+static const char *line_end(const char *text, const char *end)
+{
+    while (text < end && *text != '\n' && *text != '\r')
+        text++;
+    return text;
+}
+
 /* The length of the line at text, less the white space at its end. */
 static size_t line_size(const char *text, const char *end)
 {
-    const char *stop = memchr(text, '\n', (size_t)(end - text));
-    stop = stop ? stop : end;
+    const char *stop = line_end(text, end);
     while (stop > text && isspace((unsigned char)stop[-1]))
         stop--;
     return (size_t)(stop - text);
@@ -157,13 +166,13 @@ static int take_lines(struct list_reader *reader, const char *label, struct stg_
     for (size_t number = 1; at < end; number++) {
         if (end - at >= 3 && memcmp(at, "\xEF\xBB\xBF", 3) == 0) /* `cat` leaves them anywhere */
             at += 3;
-        while (at < end && *at != '\n' && isspace((unsigned char)*at))
+        while (at < end && isblank((unsigned char)*at))
             at++;
         size_t size = line_size(at, end);
         if (size > 0 && *at != '#' && take_url(reader, at, size, err) < 0)
             return stg_error_wrap(err, "%s:%zu", label, number);
-        const char *newline = memchr(at, '\n', (size_t)(end - at));
-        at = newline ? newline + 1 : end;
+        at = line_end(at, end);
+        at += end - at >= 2 && memcmp(at, "\r\n", 2) == 0 ? 2 : at < end;
     }
     return 0;
 }

@@ -42,8 +42,10 @@ static char *write_name(const struct stg_pattern_node *node, uint64_t index, cha
 
 bool stg_pattern_name(const struct stg_pattern_node *pattern, uint64_t index, char *out)
 {
+    *out = '\0';
     char *end = write_name(pattern, index, out);
-    *(end ? end : out) = '\0';
+    if (end)
+        *end = '\0';
     return end != NULL;
 }
 
