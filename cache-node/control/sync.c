@@ -82,8 +82,8 @@ static json_t *compose(struct stg_sync *sync, const struct stg_report_list *take
     const struct stg_sync_setup *node = &sync->node;
     json_t *reports = json_array();
     const struct stg_report *report;
-    TAILQ_FOREACH(report, taken, link)
-    json_array_append_new(reports, stg_describe_report(node->shelf, report));
+    TAILQ_FOREACH (report, taken, link)
+        json_array_append_new(reports, stg_describe_report(node->shelf, report));
     json_t *body =
         json_pack("{s:i, s:I, s:I, s:o, s:o, s:o, s:s, s:o, s:o}", "protocol", PROTOCOL, "boot",
                   (json_int_t)sync->boot, "session", (json_int_t)sync->session, "address",

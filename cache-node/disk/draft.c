@@ -7,12 +7,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
 /* Smaller files go through the page cache, which writes a batch of them back in large requests. */
 #define DIRECT_MIN_BYTES (1 << 20)
 /* For more files than this, one syncfs costs less than an fdatasync of each. For fewer it would
  * only make us wait for what other programs have written. */
 #define FILE_SYNC_MAX 24
+#define HEADROOM_MAX_BYTES (UINT64_C(64) << 20)
 
 static int open_or_create(struct stg_drive *drive, const struct stg_object *object,
                           struct stg_error *err)
@@ -54,6 +56,16 @@ void stg_draft_close(struct stg_drive *drive, const struct stg_id *id, struct st
     stg_close_fdp(&draft->fd);
     stg_close_fdp(&draft->direct_fd);
     *draft = (struct stg_draft){ -1, -1 };
+}
+
+uint64_t stg_drive_free_bytes(const struct stg_drive *drive)
+{
+    struct statvfs space;
+    if (fstatvfs(drive->dir_fd, &space) < 0 || space.f_blocks == 0)
+        return UINT64_MAX; /* the write will tell */
+    uint64_t headroom = STG_MIN(space.f_blocks * space.f_frsize / 16, HEADROOM_MAX_BYTES);
+    uint64_t available = space.f_bavail * space.f_frsize;
+    return available - STG_MIN(available, headroom);
 }
 
 /* Writes through the page cache what the direct write left: a ragged end, or everything if the
@@ -113,14 +125,20 @@ static int sync_batch(struct stg_drive *drive, const struct stg_written *stripes
     size_t file_count = list_files(stripes, count, files);
     if (file_count > FILE_SYNC_MAX)
         return syncfs(drive->dir_fd) < 0 ? -errno : 0;
+    bool any_new = false;
     for (size_t i = 0; i < file_count; i++) {
         if (fdatasync(files[i]->draft->fd) < 0)
             return -errno;
-        int rc = stg_file_sync_folder(drive, stg_file_folder(&files[i]->object->id).text);
+        const struct stg_id *id = &files[i]->object->id;
+        struct stg_record record;
+        if (stg_drive_find(drive, id, &record)) /* its first commit synced its name */
+            continue;
+        int rc = stg_file_sync_folder(drive, stg_file_folder(id).text);
         if (rc < 0)
             return rc;
+        any_new = true;
     }
-    return stg_file_sync_folder(drive, STG_OBJECTS_FOLDER);
+    return any_new ? stg_file_sync_folder(drive, STG_OBJECTS_FOLDER) : 0;
 }
 
 static bool file_intact(const struct stg_written *written)

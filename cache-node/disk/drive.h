@@ -78,6 +78,10 @@ int stg_draft_open(struct stg_drive *drive, const struct stg_object *object, str
 /* Removes the file if none of its stripes was committed. Accepts one that is closed. */
 void stg_draft_close(struct stg_drive *drive, const struct stg_id *id, struct stg_draft *draft);
 
+/* What may still be written to its file system. A little is held back, so that the index, and a
+ * catalog on the same file system, can go on recording once the data has filled it. */
+uint64_t stg_drive_free_bytes(const struct stg_drive *drive);
+
 struct stg_write {
     const struct stg_draft *draft;
     const uint8_t *bytes; /* aligned to STG_IO_ALIGN, as is offset */

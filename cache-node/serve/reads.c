@@ -56,16 +56,20 @@ static int send_payload(struct stg_session *session, const struct payload *paylo
 {
     struct stg_gate *gate = session->service->gate;
     for (uint32_t done = 0, length; done < payload->length; done += length) {
-        uint32_t portion = stg_gate_portion(gate);
-        length =
-            STG_MIN(payload->length - done, portion - (payload->offset + done) % STG_BLOCK_BYTES);
         int rc = await_drain(session->fd);
-        if (rc == 0) {
-            uint64_t turn =
-                stg_gate_enter(gate, session->client, length, flags & STG_READ_BACKGROUND);
-            rc = send_frame(session->fd, payload, done, length);
-            stg_gate_exit(gate, turn);
-        }
+        if (rc < 0)
+            return stg_session_lost(-rc, err);
+        struct stg_claim claim = {
+            .client = session->client,
+            .wanted_bytes = payload->length - done,
+            .background = flags & STG_READ_BACKGROUND,
+        };
+        stg_gate_enter(gate, &claim);
+        /* A frame ends where a block does, or its checksums would not be the recorded ones. */
+        length = STG_MIN(claim.wanted_bytes,
+                         claim.limit_bytes - (payload->offset + done) % STG_BLOCK_BYTES);
+        rc = send_frame(session->fd, payload, done, length);
+        stg_gate_exit(gate, &claim);
         if (rc < 0)
             return stg_session_lost(-rc, err);
     }

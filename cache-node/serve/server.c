@@ -17,6 +17,7 @@
  * use up max_clients nor keep a real client out. */
 #define STRANGERS_MAX 256
 #define STACK_BYTES (512 << 10)
+#define UNSENT_BYTES (256 << 10)
 
 enum { TCP, LOCAL, STOP, WATCHED };
 enum standing { STRANGER, CLIENT, DISMISSED, STANDINGS };
@@ -127,9 +128,11 @@ static void *run_connection(void *argument)
 
 static void tune_socket(int fd)
 {
-    /* Keep-alives end the idle connection of a host that has died, in about two minutes. */
     static const int options[][3] = {
         { IPPROTO_TCP, TCP_NODELAY, 1 },
+        /* Replies queue at the gate, which can order them, and not in the kernel. */
+        { IPPROTO_TCP, TCP_NOTSENT_LOWAT, UNSENT_BYTES },
+        /* These end the idle connection of a host that has died, in about two minutes. */
         { SOL_SOCKET, SO_KEEPALIVE, 1 },
         { IPPROTO_TCP, TCP_KEEPIDLE, 60 },
         { IPPROTO_TCP, TCP_KEEPINTVL, 10 },

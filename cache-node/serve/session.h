@@ -19,7 +19,7 @@ struct stg_session {
     int fd;
     bool is_local; /* on the Unix socket */
     struct stg_wire_greeting greeting;
-    struct stg_gate_client *client;
+    struct stg_share_client *client;
     size_t start; /* of what has been received and not yet taken */
     size_t end;
     uint8_t input[32 << 10];

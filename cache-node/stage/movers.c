@@ -95,8 +95,7 @@ static int64_t dispatch(struct stg_mover *mover)
     while (!stager->stopping && mover->running_count < share &&
            (piece = next_for_store(stager, &delay_ms)))
         start(mover, piece);
-    TAILQ_FOREACH(piece, &mover->running, link)
-    {
+    TAILQ_FOREACH (piece, &mover->running, link) {
         if (piece->cancelled)
             stg_fetcher_cancel(mover->fetcher, &piece->fetch);
         piece->cancelled = false;

@@ -103,8 +103,7 @@ static bool open_next(struct stg_stager *stager, struct stg_job *job, struct stg
 static struct stg_task *first_unfinished(struct stg_stager *stager, int kind)
 {
     struct stg_task *task;
-    TAILQ_FOREACH(task, &stager->unfinished, link)
-    {
+    TAILQ_FOREACH (task, &stager->unfinished, link) {
         if (task->job->order->rebuild == (kind == STG_REBUILDING))
             return task;
     }

@@ -20,7 +20,9 @@ struct stg_range stg_piece_around(const struct stg_object *object, uint64_t offs
 
 size_t stg_background_fetches(size_t fetches, int64_t since_last_read_ms)
 {
-    return since_last_read_ms < READERS_GONE_MS ? (fetches + 1) / 2 : fetches;
+    /* Some are always left, or the first reader would wait behind fetches that have stalled. */
+    size_t for_readers = since_last_read_ms < READERS_GONE_MS ? fetches / 2 : (fetches + 6) / 8;
+    return fetches - for_readers;
 }
 
 bool stg_commit_due(const struct stg_commit_facts *facts)

@@ -16,8 +16,7 @@ static uint64_t task_offset(const struct stg_task *task)
 struct stg_task *stg_task_find(const struct stg_job *job, uint64_t stripe)
 {
     struct stg_task *task;
-    TAILQ_FOREACH(task, &job->tasks, job_link)
-    {
+    TAILQ_FOREACH (task, &job->tasks, job_link) {
         if (task->stripe == stripe)
             return task;
     }

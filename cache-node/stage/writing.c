@@ -2,6 +2,8 @@
 #include "shardstage/system.h"
 #include "stage/state.h"
 
+#include <errno.h>
+
 struct write_batch {
     size_t count;
     struct stg_piece *pieces[STG_IO_BATCH];
@@ -13,9 +15,15 @@ static void write_pieces(struct stg_drive *drive, struct stg_io *io, struct writ
     struct stg_write writes[STG_IO_BATCH];
     struct stg_error *errors[STG_IO_BATCH];
     size_t count = 0;
+    uint64_t free_bytes = stg_drive_free_bytes(drive);
     for (size_t i = 0; i < batch->count; i++) {
         const struct stg_piece *piece = batch->pieces[i];
         struct stg_job *job = piece->task->job;
+        if (stg_io_round_up(piece->range.length) > free_bytes) {
+            stg_drive_blame(drive, ENOSPC, "write a file", &batch->errors[i]);
+            continue;
+        }
+        free_bytes -= stg_io_round_up(piece->range.length);
         if (job->draft.fd < 0 &&
             stg_draft_open(drive, &job->order->object, &job->draft, &batch->errors[i]) < 0)
             continue;
