@@ -23,6 +23,17 @@ int cli_interrupted(void)
     return caught_signal;
 }
 
+void cli_end_by_signal(int signal_number)
+{
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, signal_number);
+    signal(signal_number, SIG_DFL);
+    pthread_sigmask(SIG_UNBLOCK, &only, NULL);
+    raise(signal_number);
+    _exit(128 + signal_number); /* process 1 of a container cannot be ended that way */
+}
+
 static void show_activity(struct cli *cli)
 {
     int64_t elapsed_ms = stg_now_ms() - cli->activity_since_ms;

@@ -54,6 +54,8 @@ int cli_get_dataset(struct cli *cli, const struct stg_ref *ref, json_t **dataset
 /* Makes this signal end calls and waits with ECANCELED, where it would end the process. */
 void cli_catch(int signal_number);
 int cli_interrupted(void); /* the signal that was caught, or 0 */
+/* A shell leaves its loop or script on Ctrl-C only if the command died of the signal. */
+_Noreturn void cli_end_by_signal(int signal_number);
 
 struct cli_ref_text {
     char text[STG_NAME_MAX + 24];

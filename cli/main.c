@@ -48,5 +48,7 @@ int main(int argc, char **argv)
     if (status >= 0)
         return status;
     stg_error_print("shardstage", &err);
-    return cli_interrupted() ? 128 + cli_interrupted() : stg_exit_status(-status);
+    if (cli_interrupted())
+        cli_end_by_signal(cli_interrupted());
+    return stg_exit_status(-status);
 }

@@ -9,7 +9,8 @@
 enum {
     SAMPLE_MS = 500,
     NUMBERS_COLUMNS = 52, /* set aside, so that the bar keeps its length as the numbers change */
-    BAR_MIN = 6,
+    LABEL_MIN = 8,
+    BAR_MIN = 10,
     BAR_MAX = 40,
 };
 
@@ -50,32 +51,56 @@ int64_t cli_meter_stuck_ms(const struct cli_meter *meter)
     return meter->latest.at_ms - meter->moving_ms;
 }
 
+/* From 100 up a decimal only takes room from the bar. */
+static struct stg_label short_size(int64_t bytes)
+{
+    struct stg_label size = stg_size_text((uint64_t)bytes);
+    char *point = strchr(size.text, '.');
+    if (point && point - size.text >= 3)
+        memmove(point, strchr(point, ' '), strlen(strchr(point, ' ')) + 1);
+    return size;
+}
+
+/* Drops the words before the last one, and then the end of that. */
+static char *shorten(const char *label, int room)
+{
+    const char *space = strrchr(label, ' ');
+    if ((int)strlen(label) > room && space)
+        label = space + 1;
+    return (int)strlen(label) > room ? stg_format("%.*s...", room - 3, label) : stg_copy(label);
+}
+
 static char *pace_text(const struct cli_meter *meter, const char *remark)
 {
     if (remark[0])
         return stg_format(", %s", remark);
     if (cli_meter_left_ms(meter) < 0)
         return stg_copy("");
-    return stg_format(", %s/s, %s left", stg_size_text((uint64_t)cli_meter_rate(meter)).text,
+    return stg_format(", %s/s, %s left", short_size(cli_meter_rate(meter)).text,
                       stg_duration_text(cli_meter_left_ms(meter)).text);
+}
+
+static char *label_and_bar(const char *label, int percent, int columns)
+{
+    STG_AUTO_FREE char *shown = shorten(label, columns - BAR_MIN);
+    int length = STG_MIN(columns - (int)strlen(shown), BAR_MAX);
+    int filled = length * percent / 100;
+    char bar[BAR_MAX + 1];
+    memset(bar, ' ', sizeof bar);
+    memset(bar, '=', (size_t)filled);
+    bar[filled] = '>';
+    return stg_format("%s [%.*s]", shown, length, bar);
 }
 
 char *cli_meter_line(const struct cli_meter *meter, const char *label, const char *remark,
                      int width)
 {
     int percent = cli_percent(meter->latest.bytes, meter->total_bytes);
-    int length = STG_MIN(width - (int)strlen(label) - NUMBERS_COLUMNS - 3, BAR_MAX);
-    char bar[BAR_MAX + 4] = ":";
-    if (length >= BAR_MIN && !remark[0]) {
-        int filled = length * percent / 100;
-        memset(bar, ' ', (size_t)length + 2);
-        bar[1] = '[';
-        memset(bar + 2, '=', (size_t)filled);
-        bar[2 + filled] = '>';
-        bar[2 + length] = ']';
-    }
+    int columns = width - NUMBERS_COLUMNS - (int)strlen(" []");
+    STG_AUTO_FREE char *start = columns >= LABEL_MIN + BAR_MIN && !remark[0]
+                                    ? label_and_bar(label, percent, columns)
+                                    : stg_format("%s:", label);
     STG_AUTO_FREE char *pace = pace_text(meter, remark);
-    return stg_format("%s%s %d%%  %s of %s%s", label, bar, percent,
-                      stg_size_text((uint64_t)meter->latest.bytes).text,
-                      stg_size_text((uint64_t)meter->total_bytes).text, pace);
+    return stg_format("%s %d%%  %s of %s%s", start, percent, short_size(meter->latest.bytes).text,
+                      short_size(meter->total_bytes).text, pace);
 }

@@ -29,7 +29,8 @@ int64_t cli_meter_rate(const struct cli_meter *meter);     /* bytes a second; 0 
 int64_t cli_meter_left_ms(const struct cli_meter *meter);  /* -1 if unknown */
 int64_t cli_meter_stuck_ms(const struct cli_meter *meter); /* time blocked with no progress */
 
-/* "LABEL [====>   ] 45%  1.2 GiB of 2.6 GiB, 310 MiB/s, 5s left", for the caller to free. The bar
- * is left out when width has no room for it. remark, unless empty, replaces rate and time. */
+/* "LABEL [====>   ] 45%  1.2 GiB of 2.6 GiB, 310 MiB/s, 5s left", for the caller to free. A narrow
+ * width shortens the label and then drops the bar. remark, unless empty, replaces bar, rate and
+ * time. */
 char *cli_meter_line(const struct cli_meter *meter, const char *label, const char *remark,
                      int width);

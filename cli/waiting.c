@@ -191,7 +191,8 @@ static void say_staged(const json_t *progress, const char *remark)
 int cli_finish_staging(struct cli *cli, const struct cli_wait *wait, json_t **progress,
                        const char *remark, struct stg_error *err)
 {
-    int rc = cli_args_has(&cli->args, "no-wait") ? 0 : cli_wait_staged(cli, wait, progress, err);
+    bool leaving = cli_args_has(&cli->args, "no-wait") && !stg_json_bool(*progress, "done");
+    int rc = leaving ? 0 : cli_wait_staged(cli, wait, progress, err);
     if (rc < 0)
         return rc;
     if (!cli->json) {

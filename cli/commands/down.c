@@ -27,7 +27,7 @@ static int run(struct cli *cli, struct stg_error *err)
 
 const struct cli_command cli_command_down = {
     .name = "down",
-    .summary = "Stop those daemons and unmount",
+    .summary = "Stop the daemons of `up`, and unmount",
     .details = "Cached data, datasets and pins stay.",
     .options = (const struct cli_option[]){ CLI_OPTION_DIR, { 0 } },
     .run = run,

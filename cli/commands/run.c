@@ -9,12 +9,10 @@
 
 static const int forwarded_signals[] = { SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2 };
 
-/* What nohup or the shell has made us ignore, the command is to ignore too. */
-static void catch_unless_ignored(int signal_number)
+static bool is_ignored(int signal_number)
 {
     struct sigaction current;
-    if (sigaction(signal_number, NULL, &current) == 0 && current.sa_handler != SIG_IGN)
-        cli_catch(signal_number);
+    return sigaction(signal_number, NULL, &current) == 0 && current.sa_handler == SIG_IGN;
 }
 
 /* All are leased before any is waited for, so that they stage together. */
@@ -115,6 +113,7 @@ static bool needs_forwarding(const siginfo_t *info)
     return info->si_signo != SIGCHLD && !(from_key && info->si_code == SI_KERNEL);
 }
 
+/* Returns the child's wait status. */
 static int supervise(pid_t child, const sigset_t *signals)
 {
     int status = 0;
@@ -123,9 +122,10 @@ static int supervise(pid_t child, const sigset_t *signals)
         if (sigwaitinfo(signals, &info) > 0 && needs_forwarding(&info))
             kill(child, info.si_signo);
     }
-    return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+    return status;
 }
 
+/* Returns the wait status of the program, or of a shell that could not start it. */
 static int execute(char **program, const struct stg_strings *variables, struct stg_error *err)
 {
     sigset_t signals;
@@ -145,17 +145,20 @@ static int execute(char **program, const struct stg_strings *variables, struct s
         return supervise(child, &signals);
     stg_error_set(err, code, NULL, "cannot run %s: %m", program[0]);
     stg_error_print("shardstage", err);
-    return code == ENOENT ? 127 : 126;
+    return W_EXITCODE(code == ENOENT ? 127 : 126, 0);
 }
 
-static int run(struct cli *cli, struct stg_error *err)
+static int run_leased(struct cli *cli, struct stg_error *err)
 {
     int rc = cli_connect(cli, err);
     if (rc < 0)
         return rc;
-    catch_unless_ignored(SIGINT);
-    catch_unless_ignored(SIGTERM);
-    catch_unless_ignored(SIGHUP);
+    /* What nohup or the shell has made us ignore, the command is to ignore too. */
+    bool in_background = is_ignored(SIGINT);
+    static const int endings[] = { SIGINT, SIGTERM, SIGHUP };
+    for (size_t i = 0; i < STG_COUNT(endings); i++)
+        if (!is_ignored(endings[i]))
+            cli_catch(endings[i]);
     STG_AUTO(cli_leases_releasep) struct cli_leases *leases = cli_leases_new(cli);
     STG_AUTO_JSON json_t *progresses = json_array();
     STG_AUTO(stg_strings_clear) struct stg_strings variables = { 0 };
@@ -165,7 +168,19 @@ static int run(struct cli *cli, struct stg_error *err)
     if (rc < 0)
         return rc;
     export_config(cli, &variables);
+    if (in_background)
+        signal(SIGINT, SIG_IGN); /* the wait has caught it */
     return execute(cli->args.program, &variables, err);
+}
+
+static int run(struct cli *cli, struct stg_error *err)
+{
+    int status = run_leased(cli, err);
+    if (status < 0)
+        return status;
+    if (WIFSIGNALED(status) && WTERMSIG(status) == SIGINT)
+        cli_end_by_signal(SIGINT);
+    return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
 }
 
 const struct cli_command cli_command_run = {
@@ -173,7 +188,7 @@ const struct cli_command cli_command_run = {
     .operands = "NAME[,NAME]... -- COMMAND...",
     .summary = "Stage a dataset, and keep it cached while a command runs",
     .details = "COMMAND finds the first dataset's folder in $SHARDSTAGE_DATA, and each in "
-               "$SHARDSTAGE_DATA_<NAME>. Signals are passed on to it, and its exit status is ours.",
+               "$SHARDSTAGE_DATA_<NAME>. Signals are passed on to it, and `run` exits as it does.",
     .options = (const struct cli_option[]){ CLI_OPTION_PARTIAL, CLI_OPTION_DIRECT, { 0 } },
     .min_operands = 1,
     .max_operands = 1,

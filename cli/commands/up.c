@@ -2,6 +2,7 @@
 #include "local/home.h"
 #include "local/settings.h"
 #include "local/summary.h"
+#include "paths.h"
 
 #include "shardstage/system.h"
 
@@ -90,10 +91,27 @@ static void undo(struct cli *cli, const struct cli_fleet *failed, const struct c
         cli_warn("could not go back to the earlier settings: %s", err.cause);
 }
 
+/* The daemons do not run in the caller's folder. */
+static int anchor_variables(struct stg_error *err)
+{
+    static const char *const names[] = { "AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE",
+                                         "AWS_CA_BUNDLE", "SSL_CERT_FILE" };
+    for (size_t i = 0; i < STG_COUNT(names); i++) {
+        const char *value = getenv(names[i]);
+        if (!value || !value[0] || value[0] == '/' || value[0] == '~')
+            continue;
+        STG_AUTO_FREE char *path = cli_path_resolve(value, err);
+        if (!path)
+            return stg_error_wrap(err, "$%s", names[i]);
+        setenv(names[i], path, 1);
+    }
+    return 0;
+}
+
 static int run(struct cli *cli, struct stg_error *err)
 {
     STG_AUTO_FREE char *dir = cli_home_choose(&cli->args, err);
-    if (!dir)
+    if (!dir || anchor_variables(err) < 0)
         return -err->code;
     if (geteuid() == 0)
         umask(022); /* root serves other users, who must reach what the daemons create */
