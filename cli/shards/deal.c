@@ -245,7 +245,7 @@ uint32_t *cli_deal_share(const uint32_t *ranks, uint32_t shard_count, uint32_t r
     for (uint32_t shard = 0; shard < shard_count; shard++)
         if (ranks[shard] == rank)
             share[count++] = shard;
-    if (even == CLI_EVEN_PAD && count < longest) {
+    if (even == CLI_EVEN_PAD && shard_count > 0 && count < longest) {
         /* One of its own is as local as the rest, and no other rank reads it. */
         share[count] = count > 0 ? share[0] : rank % shard_count;
         count++;
