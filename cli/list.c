@@ -35,6 +35,16 @@ static int copy_line(struct cli_list *list, char *line, FILE *out, struct stg_er
     return 0;
 }
 
+/* Lines end in LF, CRLF or CR. */
+static char *take_line(char **text)
+{
+    char *line = *text;
+    char *end = line + strcspn(line, "\r\n");
+    *text = end + (stg_starts_with(end, "\r\n") ? 2 : *end != '\0');
+    *end = '\0';
+    return line;
+}
+
 static int copy_lines(struct cli_list *list, const char *file, char *text, struct stg_error *err)
 {
     FILE *out = open_memstream(&list->text, &list->size);
@@ -44,8 +54,8 @@ static int copy_lines(struct cli_list *list, const char *file, char *text, struc
     if (stg_starts_with(text, byte_order_mark))
         text += strlen(byte_order_mark);
     int rc = 0;
-    for (size_t number = 1; rc == 0 && text && *text; number++)
-        if (copy_line(list, strsep(&text, "\n"), out, err) < 0)
+    for (size_t number = 1; rc == 0 && *text; number++)
+        if (copy_line(list, take_line(&text), out, err) < 0)
             rc = stg_error_wrap(err, "%s:%zu", file, number);
     bool lost = ferror(out);
     if ((fclose(out) != 0 || lost) && rc == 0)

@@ -3,6 +3,7 @@
 #include "local/home.h"
 #include "paths.h"
 
+#include "shardstage/store.h"
 #include "shardstage/system.h"
 
 enum { VIEW_REPORT_TIMEOUT_MS = 3000, POLL_MS = 20 };
@@ -59,6 +60,18 @@ static char *read_path_text(const struct cli_fleet *fleet, const json_t *view, i
     return stg_format("copied through FUSE%s%s", reason[0] ? ": " : "", reason);
 }
 
+/* The daemons have just been given this environment, so they come to the same. S3 that cannot be
+ * used is no failure: local folders still can. */
+static void describe_store(const struct stg_config *config, json_t *out)
+{
+    const struct stg_store_config *store = stg_config_store(config, "default");
+    STG_AUTO_FREE char *text = NULL;
+    struct stg_error err;
+    bool failed = store && stg_store_describe(config, store, &text, &err) < 0;
+    json_object_set_new(out, "store", stg_json_from_text(text));
+    json_object_set_new(out, "store_error", failed ? stg_json_from_error(&err) : json_null());
+}
+
 static json_t *describe(const struct cli *cli, const struct cli_fleet *fleet, const json_t *status,
                         int nodes)
 {
@@ -73,6 +86,7 @@ static json_t *describe(const struct cli *cli, const struct cli_fleet *fleet, co
     json_object_set_new(out, "passthrough",
                         json_boolean(mounted && nodes == 0 && stg_json_bool(view, "passthrough")));
     json_object_set_new(out, "reads", stg_json_from_text(reads));
+    describe_store(cli->config, out);
     json_object_set_new(out, "started", cli_strings_json(&fleet->started));
     return out;
 }
@@ -92,6 +106,8 @@ static void print_fields(const json_t *summary)
     const char *mount = stg_json_string(summary, "mount");
     cli_field("mount", "%s", mount[0] ? mount : "none");
     cli_field("reads", "%s", stg_json_string(summary, "reads"));
+    if (stg_json_string(summary, "store")[0])
+        cli_field("store", "%s", stg_json_string(summary, "store"));
 }
 
 static void tell_changes(const struct cli_fleet *fleet)
@@ -104,6 +120,15 @@ static void tell_changes(const struct cli_fleet *fleet)
             cli_note("stopped %s and kept its data; `shardstage node remove %s` forgets the node",
                      name, name);
     }
+}
+
+static void tell_store_error(const json_t *error)
+{
+    if (!json_is_object(error))
+        return;
+    cli_warn("local folders work, but S3 will not: %s", stg_json_string(error, "cause"));
+    if (stg_json_string(error, "remedy")[0])
+        cli_note("  %s", stg_json_string(error, "remedy"));
 }
 
 static char *shell_word(const char *text)
@@ -151,6 +176,7 @@ int cli_summary_print(struct cli *cli, const struct cli_fleet *fleet, int nodes,
                  fleet->no_fuse.remedy[0] ? "; " : "", fleet->no_fuse.remedy);
     else if (nodes == 0 && geteuid() != 0 && !stg_json_bool(summary, "passthrough"))
         cli_note("For disk speed without root, pin a dataset and use `shardstage path --direct`.");
+    tell_store_error(json_object_get(summary, "store_error"));
     tell_how_to_reach(cli, fleet);
     return 0;
 }
