@@ -61,8 +61,7 @@ static struct stg_piece *next_to_start(struct stg_reader *reader)
 static struct stg_piece *next_to_cancel(struct stg_reader *reader)
 {
     struct stg_piece *piece;
-    TAILQ_FOREACH(piece, &reader->direct.running, in_queue)
-    {
+    TAILQ_FOREACH (piece, &reader->direct.running, in_queue) {
         if ((piece->recalled || reader->stopping) && !piece->cancelling) {
             piece->cancelling = true;
             return piece;

@@ -64,6 +64,7 @@ struct stg_piece {
     bool skip_fetchers;
     bool patient;     /* the store is no help, so even a slow node will do */
     unsigned rescues; /* times it was taken back from the store */
+    unsigned last_hopes;
     int64_t moved_ms; /* when it was routed, or last grew */
     int64_t lost_ms;  /* to nodes that failed */
 

@@ -1,37 +1,56 @@
 /* Keeping view.state_dir stocked with what readers will need, and clear of what they cannot. */
 #include "read/mirror_state.h"
+#include "read/policy.h"
+#include "shardstage/system.h"
 #include "shardstage/text.h"
 
 #include <dirent.h>
 #include <string.h>
 
-/* Manifests this small cost so little that every host keeps them, staged or not. */
-#define SMALL_VERSION_FILES 10000
+/* For the manifests of versions that are neither staged nor in use: about 300 MB of disk. */
+#define SPARE_FILES 2000000
+#define BURST 20
 #define PAUSE_MS 50
 #define RETRY_MS 1000
 
-/* Returns false if something is left to do. */
-static bool stock_version(const struct stg_known_version *version, bool newest)
+enum rank { NEEDED, NEWEST, SUPERSEDED, RANKS };
+
+static enum rank rank_of(const struct stg_known_dataset *dataset, size_t index)
 {
-    struct stg_volume *volume = version->volume;
-    bool needed = version->reserved || volume->manifest;
-    struct stg_error err;
-    if (needed)
-        stg_volume_update_hints(volume);
-    if ((needed || (newest && version->files <= SMALL_VERSION_FILES)) &&
-        stg_volume_save_manifest(volume, &err) < 0)
-        return false;
-    return !needed || stg_volume_hints_current(volume);
+    const struct stg_known_version *version = &dataset->versions[index];
+    if (version->reserved || version->volume->manifest)
+        return NEEDED;
+    return index + 1 == dataset->version_count ? NEWEST : SUPERSEDED;
+}
+
+/* Returns false if something is left to do. */
+static bool stock_version(const struct stg_known_version *version, enum rank rank,
+                          uint64_t *spare_files)
+{
+    struct stg_error ignored; /* whoever opens the version meets it again, and is told */
+    if (rank == NEEDED)
+        stg_volume_update_hints(version->volume);
+    else if (version->files <= *spare_files)
+        *spare_files -= version->files;
+    else
+        return true;
+    return stg_volume_save_manifest(version->volume, &ignored) == 0 &&
+           (rank != NEEDED || stg_volume_hints_current(version->volume));
 }
 
 static bool stock(struct stg_mirror *mirror)
 {
     STG_AUTO_NAMESPACE struct stg_namespace *names = stg_mirror_namespace(mirror);
+    uint64_t spare_files = SPARE_FILES;
     bool complete = true;
-    for (size_t i = 0; i < names->dataset_count && !mirror->stopping; i++) {
-        const struct stg_known_dataset *dataset = &names->datasets[i];
-        for (size_t j = 0; j < dataset->version_count; j++)
-            complete &= stock_version(&dataset->versions[j], j + 1 == dataset->version_count);
+    for (enum rank rank = NEEDED; rank < RANKS; rank++) {
+        for (size_t i = 0; i < names->dataset_count && !mirror->stopping; i++) {
+            const struct stg_known_dataset *dataset = &names->datasets[i];
+            for (size_t j = dataset->version_count; j-- > 0;) {
+                if (rank_of(dataset, j) == rank)
+                    complete &= stock_version(&dataset->versions[j], rank, &spare_files);
+            }
+        }
     }
     return complete;
 }
@@ -51,12 +70,14 @@ void *stg_mirror_keep(void *argument)
 {
     struct stg_mirror *mirror = argument;
     bool complete = true;
+    int64_t clock_ms = 0;
     while (!mirror->stopping) {
         /* Hints are wrong only if their epoch has moved, which the namespace tells cheaply. */
         if (await_work(mirror, !complete))
             stg_mirror_sync_sparingly(mirror);
         complete = stock(mirror);
-        stg_mirror_pause(mirror, complete ? PAUSE_MS : RETRY_MS);
+        if (!complete || !stg_allowance_take(&clock_ms, BURST, PAUSE_MS, stg_now_ms()))
+            stg_mirror_pause(mirror, complete ? PAUSE_MS : RETRY_MS);
     }
     return NULL;
 }

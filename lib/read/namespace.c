@@ -26,6 +26,13 @@ static int compare_datasets(const void *left, const void *right)
                   ((const struct stg_known_dataset *)right)->name);
 }
 
+static int compare_versions(const void *left, const void *right)
+{
+    int64_t a = ((const struct stg_known_version *)left)->number;
+    int64_t b = ((const struct stg_known_version *)right)->number;
+    return (a > b) - (a < b);
+}
+
 /* Sorted and without repeats, as the kernel wants the entries of an ACL. */
 static struct stg_numbers parse_numbers(const json_t *array)
 {
@@ -87,6 +94,7 @@ static bool parse_dataset(const json_t *json, struct stg_known_dataset *out)
     bool valid = *name && strlen(name) <= STG_NAME_MAX && !strpbrk(name, "/@");
     for (size_t i = 0; i < out->version_count; i++)
         valid &= parse_version(json_array_get(versions, i), &out->versions[i]);
+    qsort(out->versions, out->version_count, sizeof *out->versions, compare_versions);
     return valid;
 }
 

@@ -104,7 +104,7 @@ void stg_health_fail(struct stg_health *health, bool silent, int64_t now_ms)
 void stg_health_probed(struct stg_health *health, int code, int64_t now_ms)
 {
     health->gone = code != 0;
-    health->silent = code == ETIMEDOUT;
+    health->silent = health->frozen = code == ETIMEDOUT;
     health->probe_at_ms = now_ms + PROBE_INTERVAL_MS;
     if (health->gone) /* not slow but stopped: once it answers, it may be as fast as ever */
         health->rest_until_ms = 0;

@@ -46,6 +46,7 @@ enum stg_standing {
 struct stg_health {
     bool gone;
     bool silent; /* it went by keeping us waiting, so asking it is costly */
+    bool frozen; /* and a probe has timed out since, so it is not merely slow */
     unsigned strikes;
     int64_t struck_ms;
     int64_t rest_until_ms;

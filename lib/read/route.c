@@ -5,6 +5,7 @@
 #include <errno.h>
 
 #define RESCUES_MAX 3
+#define LAST_HOPES_MAX 2
 #define FAILURE_MEMORY_MS 1000
 #define NO_FETCH_MS 30000
 #define SHORTEST_TRY_MS 400
@@ -132,6 +133,18 @@ static bool send_to_fetcher(struct stg_piece *piece)
     return send_to(piece, peer, STG_READ_FETCH | (holder ? STG_READ_KEEP : 0));
 }
 
+/* With the store failing, a holder that was passed over is worth a try: it may only be slow, or be
+ * back before its probe has shown it. */
+static bool send_to_last_hope(struct stg_piece *piece)
+{
+    if (piece->waiters == 0 || piece->last_hopes == LAST_HOPES_MAX)
+        return false;
+    piece->last_hopes++;
+    piece->patient = true;
+    struct stg_peer *holder = pick_holder(piece, STG_NODE_GONE);
+    return holder && !holder->health.frozen && send_to(piece, holder, 0);
+}
+
 void stg_route(struct stg_piece *piece)
 {
     struct stg_stream *stream = piece->stream;
@@ -143,7 +156,8 @@ void stg_route(struct stg_piece *piece)
     } else if (send_to_holder(piece)) {
         return;
     } else if (stg_now_ms() < stream->failed_until_ms) {
-        stg_piece_finish(piece, &stream->failure);
+        if (!send_to_last_hope(piece))
+            stg_piece_finish(piece, &stream->failure);
     } else if (!send_to_fetcher(piece)) {
         piece->lane = NULL;
         stg_piece_enqueue(piece, &reader->direct.queue);
@@ -154,17 +168,6 @@ void stg_route(struct stg_piece *piece)
 bool stg_route_can_rescue(struct stg_piece *piece)
 {
     return piece->rescues < RESCUES_MAX && pick_holder(piece, STG_NODE_RESTING);
-}
-
-/* A holder that was passed over as dead may be back before its probe has shown it. */
-static bool send_to_last_hope(struct stg_piece *piece)
-{
-    if (piece->waiters == 0 || piece->rescues > RESCUES_MAX || piece->stream->reader->stopping)
-        return false;
-    piece->rescues = RESCUES_MAX + 1;
-    piece->patient = true;
-    struct stg_peer *holder = pick_holder(piece, STG_NODE_GONE);
-    return holder && !(holder->health.gone && holder->health.silent) && send_to(piece, holder, 0);
 }
 
 void stg_route_after_store(struct stg_piece *piece, const struct stg_error *error)

@@ -24,8 +24,7 @@ static uint64_t next_multiple(uint64_t offset, uint64_t step)
 static struct stg_piece *find_piece(const struct stg_stream *stream, uint64_t offset, uint64_t end)
 {
     struct stg_piece *piece;
-    TAILQ_FOREACH(piece, &stream->pieces, in_stream)
-    {
+    TAILQ_FOREACH (piece, &stream->pieces, in_stream) {
         if (piece->offset <= offset && offset < end_of(piece) &&
             (end_of(piece) >= end || end_of(piece) % STG_BLOCK_BYTES == 0))
             return piece;
@@ -241,8 +240,7 @@ static struct stg_stream *join(struct stg_streams *bucket, const struct stg_volu
                                uint64_t entry)
 {
     struct stg_stream *stream;
-    LIST_FOREACH(stream, bucket, in_bucket)
-    {
+    LIST_FOREACH (stream, bucket, in_bucket) {
         if (stream->volume == volume && stream->entry == entry && stream->opens > 0) {
             stream->opens++;
             stream->references++;
