@@ -146,7 +146,7 @@ static void an_open_id_never_has_two_modes(void **state)
 {
     enum { HANDLES = 64 };
     uint64_t nodes[HANDLES] = { 0 };
-    struct opened files[HANDLES];
+    struct opened files[HANDLES] = { 0 };
     uint64_t seed = 1;
     for (int32_t turn = 1; turn < 20000; turn++) {
         uint32_t i = draw(&seed, HANDLES);
