@@ -45,7 +45,7 @@ bool stg_mirror_sync(struct stg_mirror *mirror);
 void stg_mirror_sync_sparingly(struct stg_mirror *mirror);
 
 /* Has the next report name an object that its store has replaced. */
-void stg_mirror_report_problem(struct stg_mirror *mirror, const struct stg_id *object,
+void stg_mirror_report_problem(struct stg_mirror *mirror, const struct stg_object *object,
                                const struct stg_error *problem);
 
 /* A volume is one version's manifest and hints. While held, it outlives the version's removal. */

@@ -48,16 +48,17 @@ void stg_volume_leave(struct stg_volume *volume)
     schedule(volume->mirror, 0); /* `evict` may be the very next command */
 }
 
-void stg_mirror_report_problem(struct stg_mirror *mirror, const struct stg_id *object,
+void stg_mirror_report_problem(struct stg_mirror *mirror, const struct stg_object *object,
                                const struct stg_error *problem)
 {
-    struct stg_id_text id = stg_id_text(object);
+    struct stg_id_text id = stg_id_text(&object->id);
+    STG_AUTO_FREE char *url = stg_percent_encode(object->url, ":/");
     STG_HOLD(&mirror->lock);
     if (json_object_size(mirror->problems) >= PROBLEMS_MAX)
         return;
-    json_object_set_new(
-        mirror->problems, id.text,
-        json_pack("{s:s,s:o}", "id", id.text, "error", stg_json_from_error(problem)));
+    json_object_set_new(mirror->problems, id.text,
+                        json_pack("{s:s,s:s,s:o}", "id", id.text, "url", url, "error",
+                                  stg_json_from_error(problem)));
     schedule(mirror, 0);
 }
 

@@ -174,7 +174,7 @@ void stg_route_after_store(struct stg_piece *piece, const struct stg_error *erro
 {
     struct stg_stream *stream = piece->stream;
     if (error->code == ESTALE)
-        stg_mirror_report_problem(stream->reader->mirror, &stream->object.id, error);
+        stg_mirror_report_problem(stream->reader->mirror, &stream->object, error);
     if (piece->waiters > 0) {
         stream->failure = *error;
         stream->failed_until_ms = stg_now_ms() + FAILURE_MEMORY_MS;
