@@ -55,13 +55,30 @@ STG_DEFINE_AUTO(sqlite3_stmt *, sqlite3_reset)
 STG_DEFINE_AUTO(struct stg_index *, stg_index_close)
 #define AUTO_RESET STG_AUTO(sqlite3_resetp)
 
+/* sqlite3_system_errno misses a failure to write or sync the log. */
+static int log_errno(sqlite3 *db)
+{
+    sqlite3_file *log = NULL;
+    int code = 0;
+    sqlite3_file_control(db, "main", SQLITE_FCNTL_JOURNAL_POINTER, &log);
+    if (log && log->pMethods)
+        log->pMethods->xFileControl(log, SQLITE_FCNTL_LAST_ERRNO, &code);
+    return code;
+}
+
+static bool means_full(int code)
+{
+    return code == ENOSPC || code == EDQUOT;
+}
+
 static int fail(const struct stg_index *index, sqlite3 *db, struct stg_error *err)
 {
     int result = sqlite3_errcode(db);
     int code = result == SQLITE_FULL ? ENOSPC : EIO;
-    int system_code = sqlite3_system_errno(db);
     if ((result == SQLITE_IOERR || result == SQLITE_CANTOPEN) &&
-        (system_code == ENOSPC || system_code == EDQUOT))
+        means_full(sqlite3_system_errno(db)))
+        code = ENOSPC;
+    if (result == SQLITE_IOERR && means_full(log_errno(db)))
         code = ENOSPC;
     const char *remedy = NULL;
     if (result == SQLITE_CORRUPT || result == SQLITE_NOTADB)

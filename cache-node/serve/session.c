@@ -8,7 +8,7 @@
 #include <sys/socket.h>
 
 #define GREETING_MS 5000
-#define FRAME_MS 10000      /* from a frame's first byte to its last */
+#define FRAME_MS 5000       /* from a frame's first byte to its last */
 #define SEND_STALL_MS 30000 /* with the client taking nothing */
 #define NO_DEADLINE INT64_MAX
 

@@ -1,0 +1,142 @@
+/* The arena, the pace, and the decisions of staging. */
+#include "base/arena.h"
+#include "base/pace.h"
+#include "stage/policy.h"
+#include "unit.h"
+
+static void the_arena_never_lends_a_byte_twice(void **state)
+{
+    (void)state;
+    struct stg_arena arena;
+    MUST(stg_arena_init(&arena, 64 * BLOCK, &err));
+    struct {
+        uint8_t *bytes;
+        size_t size;
+    } loans[24] = { 0 };
+    unsigned refusals = 0;
+    uint64_t seed = 1;
+    for (int step = 0; step < 5000; step++) {
+        size_t i = next_random(&seed) % STG_COUNT(loans);
+        if (loans[i].bytes) {
+            stg_arena_give(&arena, STG_TAKE(loans[i].bytes), loans[i].size);
+            continue;
+        }
+        size_t size = loans[i].size = 1 + next_random(&seed) % (9 * BLOCK);
+        uint8_t *bytes = stg_arena_take(&arena, size);
+        refusals += !bytes;
+        assert_int_equal((uintptr_t)bytes % 4096, 0);
+        assert_true(!bytes || (bytes >= arena.base && bytes + size <= arena.base + 64 * BLOCK));
+        for (size_t j = 0; bytes && j < STG_COUNT(loans); j++)
+            assert_true(!loans[j].bytes || bytes + size <= loans[j].bytes ||
+                        loans[j].bytes + loans[j].size <= bytes);
+        loans[i].bytes = bytes;
+    }
+    assert_in_range(refusals, 1, 2000);
+    for (size_t i = 0; i < STG_COUNT(loans); i++)
+        if (loans[i].bytes)
+            stg_arena_give(&arena, loans[i].bytes, loans[i].size);
+    assert_ptr_equal(stg_arena_take(&arena, 64 * BLOCK), arena.base);
+    assert_null(stg_arena_take(&arena, 1));
+    stg_arena_destroy(&arena);
+}
+
+static void a_pace_holds_for_pieces_of_any_size_and_saves_up_little(void **state)
+{
+    (void)state;
+    const uint64_t sizes[] = { 1000, BLOCK, 8 * STG_MIB };
+    for (size_t i = 0; i < STG_COUNT(sizes); i++) {
+        struct stg_pace pace = { .rate = STG_MIB };
+        int64_t now_ms = 3600000;
+        uint64_t moved = 0;
+        while (moved < 64 * STG_MIB) {
+            int64_t delay_ms = stg_pace_delay_ms(&pace, sizes[i], now_ms);
+            now_ms += delay_ms;
+            if (delay_ms == 0) {
+                stg_pace_spend(&pace, sizes[i]);
+                moved += sizes[i];
+            }
+        }
+        assert_in_range(now_ms - 3600000, 63890, 64100);
+    }
+    assert_int_equal(stg_pace_delay_ms(&(struct stg_pace){ 0 }, STG_GIB, 0), 0);
+}
+
+static void pieces_tile_an_object_and_never_cross_a_stripe(void **state)
+{
+    (void)state;
+    const uint32_t stripes[] = { BLOCK, 8 * STG_MIB, 20 * STG_MIB, STG_STRIPE_MAX };
+    for (size_t i = 0; i < STG_COUNT(stripes); i++) {
+        struct stg_object object = { .size = 50 * STG_MIB + 7, .stripe_size = stripes[i] };
+        uint64_t at = 0;
+        while (at < object.size) {
+            struct stg_range piece = stg_piece_around(&object, at);
+            assert_int_equal(piece.offset, at);
+            assert_in_range(piece.length, 1, STG_PIECE_BYTES);
+            at += piece.length;
+            assert_int_equal(stg_piece_around(&object, at - 1).offset, piece.offset);
+            assert_int_equal(piece.offset / stripes[i], (at - 1) / stripes[i]);
+        }
+        assert_int_equal(at, object.size);
+    }
+}
+
+static void staging_leaves_fetches_for_readers_and_keeps_one(void **state)
+{
+    (void)state;
+    assert_int_equal(stg_background_fetches(32, 10), 16);
+    assert_int_equal(stg_background_fetches(32, 60000), 28);
+    assert_int_equal(stg_background_fetches(2, 60000), 1);
+    assert_int_equal(stg_background_fetches(1, 10), 1);
+    assert_int_equal(stg_background_fetches(1, 60000), 1);
+}
+
+static void a_commit_waits_for_company_but_not_for_long(void **state)
+{
+    (void)state;
+    static const struct {
+        struct stg_commit_facts facts;
+        bool due;
+    } cases[] = {
+        { { .written = 0, .open = 0, .open_max = 100, .oldest_ms = 9999 }, false },
+        { { .written = 3, .open = 4, .open_max = 100 }, false },
+        { { .written = 4, .open = 4, .open_max = 100, .more_to_come = true }, false },
+        { { .written = 4, .open = 4, .open_max = 100 }, true },
+        { { .written = 1, .open = 4, .open_max = 100, .awaited = true }, true },
+        { { .written = 50, .open = 90, .open_max = 100 }, true },
+        { { .written = 1, .open = 4, .open_max = 100, .oldest_ms = STG_COMMIT_DELAY_MS }, true },
+    };
+    for (size_t i = 0; i < STG_COUNT(cases); i++)
+        assert_int_equal(stg_commit_due(&cases[i].facts), cases[i].due);
+}
+
+static void a_failure_ends_only_the_orders_that_would_meet_it_too(void **state)
+{
+    (void)state;
+    const struct stg_order failed = { .object = { .store = "a", .url = "s3://data/1" } };
+    struct stg_order other = { .object = { .store = "a", .url = "s3://data/2" } };
+    assert_true(stg_failure_spreads(&failed, EACCES, &other));
+    assert_true(stg_failure_spreads(&failed, ENOSPC, &other));
+    assert_false(stg_failure_spreads(&failed, ESTALE, &other));
+    other.object.url = "s3://data2/2";
+    assert_false(stg_failure_spreads(&failed, ENOENT, &other));
+    other.priority = 1;
+    assert_false(stg_failure_spreads(&failed, ENOSPC, &other));
+    assert_true(stg_failure_spreads(&failed, EHOSTUNREACH, &other));
+    other.peer_count = 1;
+    assert_false(stg_failure_spreads(&failed, EHOSTUNREACH, &other));
+    other = (struct stg_order){ .object = { .store = "b", .url = "s3://data/2" } };
+    assert_false(stg_failure_spreads(&failed, EHOSTUNREACH, &other));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_arena_never_lends_a_byte_twice),
+        cmocka_unit_test(a_pace_holds_for_pieces_of_any_size_and_saves_up_little),
+        cmocka_unit_test(pieces_tile_an_object_and_never_cross_a_stripe),
+        cmocka_unit_test(staging_leaves_fetches_for_readers_and_keeps_one),
+        cmocka_unit_test(a_commit_waits_for_company_but_not_for_long),
+        cmocka_unit_test(a_failure_ends_only_the_orders_that_would_meet_it_too),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
