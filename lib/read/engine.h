@@ -1,9 +1,9 @@
 /* engine.h - what the files behind reader.h share.
  *
  * A read becomes a waiter on pieces: runs of one stripe that are fetched as a unit, for a waiter
- * or ahead of one (stream.c, piece.c). Each piece is routed (route.c) to a lane of a peer (peer.c,
- * lane.c) or to the store (direct.c), and routed again when that fails. The watch (watch.c) keeps
- * the deadlines. A whole local file is read without any of this (local.c).
+ * or ahead of one (stream.c, ahead.c, piece.c). Each piece is routed (route.c) to a lane of a peer
+ * (peer.c, lane.c) or to the store (direct.c), and routed again when that fails. The watch
+ * (watch.c) keeps the deadlines. A whole local file is read without any of this (local.c).
  *
  * One lock guards all of it and is never held across I/O. Functions here need it unless they say
  * otherwise. The buffer of a running piece, past `filled`, belongs to the thread that runs it. */
@@ -94,6 +94,7 @@ struct stg_stream {
     size_t opens;
     size_t references; /* opens, pieces and waiters */
     struct stg_pattern pattern;
+    bool in_order; /* the file before it had just been scanned when it was opened */
     struct stg_pieces pieces;
     struct stg_waiters waiters;
     size_t ahead_count; /* of its pieces */
@@ -177,6 +178,7 @@ struct stg_reader {
     struct stg_buffers buffers;
     struct stg_streams streams[STG_STREAM_BUCKETS];
     size_t streams_ahead; /* that hold read-ahead */
+    struct stg_scans scans;
     struct stg_waiters starved;
     struct stg_waiters finished;
     struct stg_namespace *names;
@@ -192,6 +194,16 @@ struct stg_reader {
     pthread_cond_t watch_wake;
 };
 
+static inline uint64_t stg_piece_end(const struct stg_piece *piece)
+{
+    return piece->offset + piece->length;
+}
+
+static inline uint64_t stg_next_multiple(uint64_t offset, uint64_t step)
+{
+    return offset - offset % step + step;
+}
+
 /* reader.c. stg_worker_start does nothing if the worker runs. */
 int stg_worker_start(struct stg_worker *worker, const char *name, void *(*run)(void *),
                      void *argument, struct stg_error *err);
@@ -202,10 +214,18 @@ void stg_worker_join(struct stg_worker *worker); /* without the lock, once stopp
  * calls this before waiting or unlocking. */
 void stg_reader_deliver(struct stg_reader *reader);
 void stg_stream_advance(struct stg_stream *stream); /* after a piece has grown */
+/* Finds or makes the entry's stream without opening it. The caller releases it. */
+struct stg_stream *stg_stream_get(struct stg_reader *reader, struct stg_volume *volume,
+                                  uint64_t entry, const struct stg_object *object);
 void stg_stream_release(struct stg_stream *stream);
-void stg_stream_forget_ahead(struct stg_stream *stream);
+struct stg_piece *stg_stream_find_piece(const struct stg_stream *stream, uint64_t offset,
+                                        uint64_t end);
 void stg_waiter_fail(struct stg_waiter *waiter, struct stg_waiters *list,
                      const struct stg_error *error);
+
+/* ahead.c */
+void stg_stream_read_ahead(struct stg_stream *stream, const struct stg_read *read);
+void stg_stream_forget_ahead(struct stg_stream *stream);
 
 /* piece.c */
 void stg_queue_init(struct stg_queue *queue);
@@ -231,6 +251,8 @@ void stg_route_after_store(struct stg_piece *piece, const struct stg_error *erro
 bool stg_route_can_rescue(struct stg_piece *piece);
 /* Whether a piece at offset would be read from a cache. */
 bool stg_route_is_cached(struct stg_stream *stream, uint64_t offset);
+/* Whether the whole file should be cached, and some of it only on other nodes than ours. */
+bool stg_route_is_remote(struct stg_stream *stream);
 
 /* peer.c */
 struct stg_peer *stg_peer_named(struct stg_reader *reader, const char *name);

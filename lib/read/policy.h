@@ -34,6 +34,19 @@ uint64_t stg_pattern_window(const struct stg_pattern *pattern, const struct stg_
 /* Whether a run is likely to read any of those bytes. */
 bool stg_pattern_expects(const struct stg_pattern *pattern, uint64_t offset, uint32_t length);
 
+/* The last files that were read from start to end: few, so that shuffled files are seldom taken
+ * for files in order. Start zeroed. */
+struct stg_scans {
+    struct {
+        uintptr_t volume; /* only compared */
+        uint64_t entry;
+    } files[4];
+    uint64_t count;
+};
+
+void stg_scans_add(struct stg_scans *scans, const void *volume, uint64_t entry);
+bool stg_scans_include(const struct stg_scans *scans, const void *volume, uint64_t entry);
+
 /* ---- The health of a node ---- */
 
 enum stg_standing {

@@ -100,11 +100,21 @@ void stg_reader_stop(struct stg_reader *reader)
         join_peer(peer);
 }
 
+static void forget_unopened(struct stg_streams *bucket)
+{
+    for (struct stg_stream *stream = LIST_FIRST(bucket), *next; stream; stream = next) {
+        next = LIST_NEXT(stream, in_bucket);
+        stg_stream_forget_ahead(stream);
+    }
+}
+
 void stg_reader_free(struct stg_reader *reader)
 {
     if (!reader)
         return;
     stg_reader_stop(reader);
+    for (size_t i = 0; i < STG_STREAM_BUCKETS; i++)
+        forget_unopened(&reader->streams[i]);
     while (reader->idle_link_count > 0)
         stg_link_close(reader->idle_links[--reader->idle_link_count]);
     stg_fetcher_free(reader->direct.fetcher);

@@ -59,6 +59,23 @@ bool stg_route_is_cached(struct stg_stream *stream, uint64_t offset)
     return find_holders(stream, offset) > 0;
 }
 
+bool stg_route_is_remote(struct stg_stream *stream)
+{
+    const struct stg_reader *reader = stream->reader;
+    const struct stg_object *object = &stream->object;
+    uint64_t stripes = object->size ? stg_stripe_count(object->size, object->stripe_size) : 0;
+    bool remote = false;
+    for (uint64_t stripe = 0; stripe < STG_MIN(stripes, STG_SLOTS); stripe++) {
+        size_t count = find_holders(stream, stripe * object->stripe_size);
+        if (count == 0)
+            return false;
+        while (count > 0 && reader->listed[reader->holders[count - 1]] != reader->local)
+            count--;
+        remote |= count == 0;
+    }
+    return remote;
+}
+
 /* The local node is a candidate whatever the hints say: it is cheap to ask, and they may be old. */
 static struct stg_peer *pick_holder(const struct stg_piece *piece, enum stg_standing worst)
 {

@@ -1,107 +1,28 @@
-/* Turning reads into pieces, reading ahead of them, and answering them. */
+/* Turning reads into pieces, and answering them. */
 #include "read/engine.h"
 #include "shardstage/system.h"
 
 #include <assert.h>
 #include <errno.h>
 
-/* Small from a cache, so that a wanted piece never waits long behind read-ahead; large from a
- * store, where each request costs a round trip and money. */
-#define CACHED_PIECE_BYTES STG_READ_MAX
-#define FETCHED_PIECE_BYTES STG_LINK_READ_MAX
-
-static uint64_t end_of(const struct stg_piece *piece)
-{
-    return piece->offset + piece->length;
-}
-
-static uint64_t next_multiple(uint64_t offset, uint64_t step)
-{
-    return offset - offset % step + step;
-}
-
 /* Only a piece that reaches end or a block's end will do, which bounds the parts of a read. */
-static struct stg_piece *find_piece(const struct stg_stream *stream, uint64_t offset, uint64_t end)
+struct stg_piece *stg_stream_find_piece(const struct stg_stream *stream, uint64_t offset,
+                                        uint64_t end)
 {
     struct stg_piece *piece;
     TAILQ_FOREACH (piece, &stream->pieces, in_stream) {
-        if (piece->offset <= offset && offset < end_of(piece) &&
-            (end_of(piece) >= end || end_of(piece) % STG_BLOCK_BYTES == 0))
+        if (piece->offset <= offset && offset < stg_piece_end(piece) &&
+            (stg_piece_end(piece) >= end || stg_piece_end(piece) % STG_BLOCK_BYTES == 0))
             return piece;
     }
     return NULL;
-}
-
-/* A quarter of the memory is kept from read-ahead, so wanted pieces always make progress. */
-static uint64_t ahead_budget(const struct stg_reader *reader)
-{
-    return reader->buffers.budget_bytes / 4 * 3;
-}
-
-/* Returns where the piece ends, or offset if there is no memory for one. */
-static uint64_t add_ahead(struct stg_stream *stream, uint64_t offset)
-{
-    const struct stg_object *object = &stream->object;
-    const struct stg_piece *present = find_piece(stream, offset, object->size);
-    if (present)
-        return end_of(present);
-    uint64_t step = stg_route_is_cached(stream, offset) ? CACHED_PIECE_BYTES : FETCHED_PIECE_BYTES;
-    uint64_t stripe_start = offset - offset % object->stripe_size;
-    uint64_t end = stripe_start + next_multiple(offset - stripe_start, step);
-    end = STG_MIN(end, STG_MIN(stripe_start + object->stripe_size, object->size));
-    if (stream->reader->buffers.used_bytes + step > ahead_budget(stream->reader))
-        return offset;
-    struct stg_piece *piece = stg_piece_new(stream, offset, (uint32_t)(end - offset), true);
-    if (!piece)
-        return offset;
-    stg_route(piece);
-    return end;
-}
-
-static void drop_unexpected(struct stg_stream *stream)
-{
-    for (struct stg_piece *piece = TAILQ_FIRST(&stream->pieces), *next; piece; piece = next) {
-        next = TAILQ_NEXT(piece, in_stream);
-        if (piece->ahead && !stg_pattern_expects(&stream->pattern, piece->offset, piece->length))
-            stg_piece_drop(piece);
-    }
-}
-
-static void read_ahead(struct stg_stream *stream, const struct stg_read *read)
-{
-    const struct stg_reader *reader = stream->reader;
-    struct stg_run *run =
-        stg_pattern_note(&stream->pattern, stream->opens, read->offset, read->length);
-    drop_unexpected(stream);
-    uint64_t share = ahead_budget(reader) / (reader->streams_ahead + (stream->ahead_count == 0));
-    uint64_t limit = STG_MIN(reader->config->view.read_ahead_bytes, share);
-    uint64_t window = stg_pattern_window(&stream->pattern, run, limit);
-    /* A small file is worth one round trip, not one for each step of the kernel's read-ahead. */
-    if (read->offset == 0 && stream->object.size <= STG_MIN(limit, CACHED_PIECE_BYTES))
-        window = stream->object.size;
-    if (window == 0 || stg_now_ms() < stream->failed_until_ms)
-        return;
-    uint64_t target = STG_MIN(run->next + window, stream->object.size);
-    run->issued = STG_MAX(run->issued, read->offset);
-    for (uint64_t from = UINT64_MAX; run->issued < target && run->issued != from;) {
-        from = run->issued;
-        run->issued = add_ahead(stream, from);
-    }
-}
-
-void stg_stream_forget_ahead(struct stg_stream *stream)
-{
-    stream->pattern = (struct stg_pattern){ 0 };
-    stream->references++;
-    drop_unexpected(stream);
-    stg_stream_release(stream);
 }
 
 /* The span of a waiter's part within that piece's buffer, given where the part starts. */
 static struct iovec span_of(const struct stg_waiter *waiter, const struct stg_piece *piece,
                             uint64_t offset)
 {
-    uint64_t end = STG_MIN(end_of(piece), waiter->read.offset + waiter->read.length);
+    uint64_t end = STG_MIN(stg_piece_end(piece), waiter->read.offset + waiter->read.length);
     return (struct iovec){ piece->buffer + (offset - piece->offset), end - offset };
 }
 
@@ -110,7 +31,7 @@ static bool is_satisfied(const struct stg_waiter *waiter)
     uint64_t end = waiter->read.offset + waiter->read.length;
     for (int i = 0; i < waiter->part_count; i++) {
         const struct stg_piece *piece = waiter->parts[i];
-        if (piece->offset + piece->filled < STG_MIN(end_of(piece), end))
+        if (piece->offset + piece->filled < STG_MIN(stg_piece_end(piece), end))
             return false;
     }
     return true;
@@ -149,16 +70,16 @@ static void admit(struct stg_waiter *waiter)
     uint64_t end = waiter->read.offset + waiter->read.length;
     TAILQ_INSERT_TAIL(&stream->waiters, waiter, in_list);
     for (uint64_t offset = waiter->read.offset; offset < end && !waiter->error;) {
-        struct stg_piece *piece = find_piece(stream, offset, end);
+        struct stg_piece *piece = stg_stream_find_piece(stream, offset, end);
         bool fresh = !piece;
-        uint64_t stop = STG_MIN(end, next_multiple(offset, stream->object.stripe_size));
+        uint64_t stop = STG_MIN(end, stg_next_multiple(offset, stream->object.stripe_size));
         if (fresh && !(piece = stg_piece_new(stream, offset, (uint32_t)(stop - offset), false))) {
             refuse(waiter, ENOMEM);
             break;
         }
         waiter->parts[waiter->part_count++] = piece;
         stg_piece_want(piece);
-        offset = end_of(piece);
+        offset = stg_piece_end(piece);
         if (fresh)
             stg_route(piece);
     }
@@ -226,7 +147,7 @@ void stg_stream_read(struct stg_stream *stream, const struct stg_read *read)
     STG_HOLD(&reader->lock);
     stream->references++;
     stream->read_ms = waiter->since_ms;
-    read_ahead(stream, &cut);
+    stg_stream_read_ahead(stream, &cut);
     TAILQ_INSERT_TAIL(&reader->starved, waiter, in_list);
     stg_reader_deliver(reader);
 }
@@ -236,19 +157,26 @@ static struct stg_streams *bucket_of(struct stg_reader *reader, const struct stg
     return &reader->streams[object->id.bytes[0] % STG_STREAM_BUCKETS];
 }
 
-static struct stg_stream *join(struct stg_streams *bucket, const struct stg_volume *volume,
-                               uint64_t entry)
+struct stg_stream *stg_stream_get(struct stg_reader *reader, struct stg_volume *volume,
+                                  uint64_t entry, const struct stg_object *object)
 {
     struct stg_stream *stream;
-    LIST_FOREACH (stream, bucket, in_bucket) {
-        if (stream->volume == volume && stream->entry == entry && stream->opens > 0) {
-            stream->opens++;
+    LIST_FOREACH (stream, bucket_of(reader, object), in_bucket) {
+        if (stream->volume == volume && stream->entry == entry) {
             stream->references++;
-            stream->failed_until_ms = 0; /* a new open is a new try, not the kernel's repeat */
             return stream;
         }
     }
-    return NULL;
+    stream = stg_alloc(1, sizeof *stream);
+    stream->reader = reader;
+    stream->volume = stg_volume_hold(volume);
+    stream->entry = entry;
+    stream->object = *object;
+    stream->references = 1;
+    TAILQ_INIT(&stream->pieces);
+    TAILQ_INIT(&stream->waiters);
+    LIST_INSERT_HEAD(bucket_of(reader, object), stream, in_bucket);
+    return stream;
 }
 
 /* Old hints that name a holder are worth trying; only the lack of any is worth waiting for. */
@@ -257,21 +185,6 @@ static void prepare_hints(struct stg_volume *volume, uint64_t entry)
     uint32_t node;
     if (stg_volume_holders(volume, entry, UINT64_MAX, &node, 1) == 0)
         stg_volume_update_hints(volume);
-}
-
-static struct stg_stream *create(struct stg_reader *reader, struct stg_volume *volume,
-                                 uint64_t entry, const struct stg_object *object)
-{
-    struct stg_stream *stream = stg_alloc(1, sizeof *stream);
-    stream->reader = reader;
-    stream->volume = stg_volume_hold(volume);
-    stream->entry = entry;
-    stream->object = *object;
-    stream->opens = stream->references = 1;
-    TAILQ_INIT(&stream->pieces);
-    TAILQ_INIT(&stream->waiters);
-    LIST_INSERT_HEAD(bucket_of(reader, object), stream, in_bucket);
-    return stream;
 }
 
 int stg_stream_open(struct stg_reader *reader, struct stg_volume *volume, uint64_t entry,
@@ -287,10 +200,11 @@ int stg_stream_open(struct stg_reader *reader, struct stg_volume *volume, uint64
         prepare_hints(volume, entry);
     pthread_mutex_lock(&reader->lock);
     stg_peers_refresh(reader);
-    *out = join(bucket_of(reader, &object), volume, entry);
-    if (!*out) {
-        *out = create(reader, volume, entry, &object);
-        (*out)->whole = STG_TAKE(whole);
+    struct stg_stream *stream = *out = stg_stream_get(reader, volume, entry, &object);
+    stream->failed_until_ms = 0; /* a new open is a new try, not the kernel's repeat */
+    if (stream->opens++ == 0) {
+        stream->whole = STG_TAKE(whole);
+        stream->in_order = entry > 0 && stg_scans_include(&reader->scans, volume, entry - 1);
     }
     pthread_mutex_unlock(&reader->lock);
     stg_whole_close(whole);

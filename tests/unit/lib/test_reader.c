@@ -52,6 +52,28 @@ static void a_scan_reads_ahead_from_every_node_at_once(void **state)
         assert_eventually(rig->nodes[i].served_bytes >= RIG_STRIPE_BYTES);
 }
 
+static void scan_file(struct rig *rig, uint64_t entry)
+{
+    STG_AUTO(stg_stream_closep) struct stg_stream *stream = rig_open(rig, entry);
+    assert_int_equal(rig_read_range(stream, 0, RIG_SIZE), 0);
+}
+
+static void the_next_file_is_read_ahead_only_when_files_are_scanned_in_order(void **state)
+{
+    RIG(STRIPED);
+    scan_file(rig, 5);
+    scan_file(rig, RIG_FILES - 3);
+    assert_eventually(buffered_bytes(rig) == 0);
+    assert_int_equal(rig_sent_bytes(rig), 2 * RIG_SIZE);
+
+    scan_file(rig, RIG_FILES - 2);
+    assert_eventually(rig_sent_bytes(rig) == 4 * RIG_SIZE);
+    scan_file(rig, RIG_FILES - 1);
+    assert_int_equal(rig_sent_bytes(rig), 4 * RIG_SIZE);
+
+    scan_file(rig, 6); /* leaves the start of a file that is never opened */
+}
+
 static void random_reads_take_only_what_was_asked_for(void **state)
 {
     enum { READS = 500, BYTES = 4096 };
@@ -236,6 +258,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_scan_takes_each_byte_once_from_the_node_that_holds_it),
         cmocka_unit_test(a_scan_reads_ahead_from_every_node_at_once),
+        cmocka_unit_test(the_next_file_is_read_ahead_only_when_files_are_scanned_in_order),
         cmocka_unit_test(random_reads_take_only_what_was_asked_for),
         cmocka_unit_test(a_read_is_cut_at_the_end_of_the_file),
         cmocka_unit_test(many_scans_share_one_memory_budget),
