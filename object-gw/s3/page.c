@@ -3,6 +3,7 @@
 #include "s3/xml.h"
 #include "shardstage/text.h"
 
+#include <ctype.h>
 #include <string.h>
 #include <time.h>
 
@@ -114,6 +115,13 @@ static void settle(struct parser *parser)
         page->next = stg_copy(page->items[page->count - 1].key);
 }
 
+static bool could_begin_xml(const char *body, size_t size)
+{
+    for (; size > 0 && isspace((unsigned char)*body); size--)
+        body++;
+    return strncmp(body, "<?xml", STG_MIN(size, 5U)) == 0;
+}
+
 enum stg_s3_page_verdict stg_s3_page_parse(const char *body, size_t size, struct stg_s3_page *page)
 {
     struct parser parser = { .page = page };
@@ -128,7 +136,7 @@ enum stg_s3_page_verdict stg_s3_page_parse(const char *body, size_t size, struct
     free(parser.next_marker);
     if (good)
         return STG_S3_PAGE_GOOD;
-    bool cut_early = !xml.root[0] && strncmp(body, "<?xml", STG_MIN(size, 5U)) == 0;
+    bool cut_early = !xml.root[0] && could_begin_xml(body, size);
     return listing || cut_early || strcmp(xml.root, "Error") == 0 ? STG_S3_PAGE_BROKEN
                                                                   : STG_S3_PAGE_FOREIGN;
 }

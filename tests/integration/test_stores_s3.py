@@ -9,6 +9,7 @@ import pytest
 
 from support import needs
 from support.faulty_s3 import FaultyS3, Reply, error_reply, is_any, is_listing
+from support.paper_bucket import listing_page
 from support.probe import probe
 from support.shards import MIB
 
@@ -33,6 +34,33 @@ def write_keys(path, minio, extra=""):
         f"[default]\naws_access_key_id = {minio.access_key}\n"
         f"aws_secret_access_key = {minio.secret_key}\n{extra}"
     )
+
+
+def test_a_large_object_comes_in_ranges_that_each_name_its_etag(sandbox, proxy, bucket):
+    data = random.Random(2).randbytes(17 * MIB)
+    assert probe(sandbox, bucket.put_all("d/", {"a": data})).files == {"a": data}
+    assert sorted(read.range[0] for read in proxy.reads) == [0, 8 * MIB, 16 * MIB]
+    assert len({read.headers["if-match"] for read in proxy.reads}) == 1
+
+
+def test_awkward_keys_keep_every_byte(sandbox, bucket):
+    names = ["a+b", "a b", "a%20b", "50%", "é日本", "&<>\"'", "?#=", "\x03\r\n", "a\\b", " ~ "]
+    files = {name: name.encode() for name in names} | {"_SUCCESS": b""}
+    sandbox.env |= bucket.env
+    assert probe(sandbox, bucket.put_all("d +%/", files), page_size=1).files == files
+
+
+def test_a_wrong_bucket_or_endpoint_is_named_with_a_remedy(sandbox, minio):
+    refusing = sandbox.env["AWS_ENDPOINT_URL"]
+    sandbox.env |= minio.env
+    for name in ("d/", "d/a.tar", "d/{a,b}.tar"):
+        message = probe(sandbox, f"s3://absent/{name}", expect=3).message
+        assert "no such bucket" in message and "s3://absent/d/" in message
+    message = probe(sandbox, "s3://absent/", expect=7, endpoint=refusing, timeout="200ms").message
+    assert refusing in message and "check the store's endpoint" in message
+    tls = minio.endpoint.replace("http:", "https:")
+    message = probe(sandbox, "s3://absent/", expect=7, endpoint=tls, timeout="200ms").message
+    assert "needs http://" in message
 
 
 def test_a_cut_body_resumes_where_it_stopped(sandbox, proxy, source):
@@ -191,6 +219,27 @@ def test_a_long_session_token_is_sent_whole_and_never_shown(sandbox, proxy, sour
     assert "session token" in message and "Zm9v" not in message
 
 
+def test_expired_keys_are_waited_out_and_renewed_without_a_restart(sandbox, proxy, source):
+    keys = sandbox.root / "keys"
+    write_keys(keys, proxy.server, "aws_session_token = old\n")
+    listing = listing_page({"d/a.tar": DATA})
+    proxy.intercept(lambda *_: listing, when=is_listing)
+
+    def refuse(_request, _forward):
+        if renewing and len(proxy.reads) == 2:
+            write_keys(keys, proxy.server)
+        return error_reply(400, "ExpiredToken")
+
+    proxy.intercept(refuse, when=lambda request: "x-amz-security-token" in request.headers)
+    renewing = False
+    message = probe(sandbox, source, expect=4, credentials_file=keys, timeout="300ms").message
+    assert "have expired" in message and "needs no restart" in message
+    proxy.forget()
+    renewing = True
+    assert probe(sandbox, source, credentials_file=keys).files == {"a.tar": DATA}
+    assert [read.status for read in proxy.reads] == [400, 400, 206]
+
+
 def test_an_anonymous_store_reads_one_object_without_leave_to_list(sandbox, proxy, bucket, source):
     policy = (
         '{"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Principal": "*",'
@@ -261,3 +310,4 @@ def test_tls_needs_a_trusted_certificate_for_that_host(sandbox, minio, source, c
         assert not proxy.requests
         assert probe(sandbox, source, ca_file=authority).files == {"a.tar": DATA}
         assert probe(sandbox, source, env={"AWS_CA_BUNDLE": authority}).files == {"a.tar": DATA}
+        assert probe(sandbox, source, env={"SSL_CERT_FILE": authority}).files == {"a.tar": DATA}
