@@ -25,7 +25,7 @@ static void locate(const struct stg_shelf *shelf, const struct stg_wire_request 
     /* Reading ahead would fill the page cache with the zeros of other nodes' stripes. */
     if (fd >= 0 && !stg_record_whole(&out->record))
         posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM);
-    /* sendfile alone would ask the disk for a little at a time. */
+    /* Sending alone would ask the disk for a little at a time. */
     if (fd >= 0 && read->length > STG_BLOCK_BYTES)
         posix_fadvise(fd, (off_t)read->offset, read->length, POSIX_FADV_WILLNEED);
 }
