@@ -40,6 +40,9 @@ int stg_manifest_open(int fd, struct stg_manifest **out, struct stg_error *err);
 void stg_manifest_close(struct stg_manifest *manifest); /* accepts NULL */
 STG_DEFINE_AUTO(struct stg_manifest *, stg_manifest_close)
 
+/* Takes the pages read so far out of resident memory. For any thread; strings stay valid. */
+void stg_manifest_release_pages(const struct stg_manifest *manifest);
+
 const struct stg_manifest_info *stg_manifest_info(const struct stg_manifest *manifest);
 struct stg_entry stg_manifest_entry(const struct stg_manifest *manifest, uint64_t index);
 

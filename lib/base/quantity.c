@@ -82,7 +82,9 @@ static const char *take_duration_part(const char *text, long double *total_ms)
 {
     long double value = 0;
     const char *unit = take_decimal(text, &value);
-    size_t length = unit ? strcspn(unit, "0123456789 ") : 0;
+    if (!unit)
+        return NULL;
+    size_t length = strcspn(unit, "0123456789 ");
     int64_t ms = unit_ms(unit, length);
     if (ms == 0)
         return NULL;

@@ -38,9 +38,12 @@ int stg_hints_open(int fd, struct stg_hints **out, struct stg_error *err)
     if (rc < 0)
         return rc;
     const struct stg_table *table = &hints->table;
-    for (uint64_t i = 0; i < table->rows; i++)
+    for (uint64_t i = 0; i < table->rows; i++) {
         if (holders_before(hints, i) > holders_before(hints, i + 1))
             return stg_table_damaged(&kind, err);
+        if (i * ROW_BYTES % STG_TABLE_WINDOW_BYTES == 0)
+            stg_table_release_pages(table);
+    }
     if (holders_before(hints, table->rows) != table->heap_bytes / HOLDER_BYTES)
         return stg_table_damaged(&kind, err);
     hints->info = (struct stg_hints_info){ table->uid, table->extra, table->rows };

@@ -101,6 +101,7 @@ static bool entries_valid(const struct stg_manifest *manifest)
         strlen(manifest->info.store) > STG_NAME_MAX)
         return false;
     const char *previous = "";
+    uint64_t released_bytes = 0;
     for (uint64_t i = 0; i < manifest->table.rows; i++) {
         struct strings at = string_offsets(manifest, i);
         if (at.url >= heap_bytes || at.path >= heap_bytes || at.etag >= heap_bytes)
@@ -109,6 +110,11 @@ static bool entries_valid(const struct stg_manifest *manifest)
         if (!entry_valid(&entry, previous))
             return false;
         previous = entry.path;
+        uint64_t read_bytes = i * ROW_BYTES + at.url;
+        if (read_bytes > released_bytes + STG_TABLE_WINDOW_BYTES) {
+            stg_manifest_release_pages(manifest);
+            released_bytes = read_bytes;
+        }
     }
     return true;
 }
@@ -127,7 +133,7 @@ int stg_manifest_open(int fd, struct stg_manifest **out, struct stg_error *err)
     };
     if (!entries_valid(manifest))
         return stg_table_damaged(&kind, err);
-    stg_table_release_pages(&manifest->table);
+    stg_manifest_release_pages(manifest);
     *out = STG_TAKE(manifest);
     return 0;
 }
@@ -137,6 +143,11 @@ void stg_manifest_close(struct stg_manifest *manifest)
     if (manifest)
         stg_table_unmap(&manifest->table);
     free(manifest);
+}
+
+void stg_manifest_release_pages(const struct stg_manifest *manifest)
+{
+    stg_table_release_pages(&manifest->table);
 }
 
 const struct stg_manifest_info *stg_manifest_info(const struct stg_manifest *manifest)

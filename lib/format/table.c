@@ -16,6 +16,16 @@ int stg_table_damaged(const struct stg_table_kind *kind, struct stg_error *err)
                     "the %s is damaged", kind->noun);
 }
 
+static uint32_t checksum(const struct stg_table *table, const uint8_t *data, size_t size)
+{
+    uint32_t crc = 0;
+    for (size_t done = 0; done < size; done += STG_TABLE_WINDOW_BYTES) {
+        crc = stg_crc32c(crc, data + done, STG_MIN(size - done, (size_t)STG_TABLE_WINDOW_BYTES));
+        stg_table_release_pages(table);
+    }
+    return crc;
+}
+
 static int decode_header(const struct stg_table_kind *kind, struct stg_table *table,
                          struct stg_error *err)
 {
@@ -40,8 +50,8 @@ static int decode_header(const struct stg_table_kind *kind, struct stg_table *ta
         table->heap_bytes != body_bytes - table->rows * kind->row_bytes)
         return stg_table_damaged(kind, err);
     table->heap = table->map + table->map_bytes - table->heap_bytes;
-    if (rows_crc != stg_crc32c(0, table->map + HEADER_BYTES, body_bytes - table->heap_bytes) ||
-        heap_crc != stg_crc32c(0, table->heap, table->heap_bytes))
+    if (rows_crc != checksum(table, table->map + HEADER_BYTES, body_bytes - table->heap_bytes) ||
+        heap_crc != checksum(table, table->heap, table->heap_bytes))
         return stg_table_damaged(kind, err);
     return 0;
 }

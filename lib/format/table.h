@@ -10,6 +10,9 @@
 #include "shardstage/error.h"
 #include "shardstage/object.h"
 
+/* How much a pass over a table reads before it lets the pages go. */
+#define STG_TABLE_WINDOW_BYTES (32 << 20)
+
 struct stg_table_kind {
     const char *magic;
     const char *noun; /* for messages */
@@ -33,7 +36,7 @@ int stg_table_map(int fd, const struct stg_table_kind *kind, struct stg_table *o
 void stg_table_unmap(struct stg_table *table);
 struct stg_cursor stg_table_row(const struct stg_table *table, uint64_t index);
 
-/* Takes the file's pages off this process's account, after a pass over all of them. */
+/* Takes the file's pages off this process's account. They stay in the page cache. */
 void stg_table_release_pages(const struct stg_table *table);
 
 int stg_table_damaged(const struct stg_table_kind *kind, struct stg_error *err);

@@ -72,8 +72,9 @@ static const struct meaning {
     [STG_S3_BAD_TOKEN] = { EACCES, true, "the session token is not valid",
                            "renew the credentials, or unset AWS_SESSION_TOKEN" THEN_UP },
     [STG_S3_DENIED] = { EACCES, true, "access is denied",
-                        "the credentials need s3:GetObject, and s3:ListBucket for a prefix or "
-                        "wildcard; without s3:ListBucket a misspelt key is denied too" },
+                        "check the secret key; the credentials need s3:GetObject, and "
+                        "s3:ListBucket for a prefix or wildcard; without s3:ListBucket a misspelt "
+                        "key is denied too" },
     [STG_S3_NO_BUCKET] = { ENOENT, false, "there is no such bucket",
                            "check the bucket's name, and that this is the right endpoint" },
     [STG_S3_BAD_BUCKET] = { EINVAL, false, "that is not a valid name for a bucket",

@@ -7,6 +7,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #define AUTO_MANIFEST STG_AUTO(stg_manifest_closep) struct stg_manifest
 #define AUTO_HINTS STG_AUTO(stg_hints_closep) struct stg_hints
@@ -156,6 +157,39 @@ TEST(any_tree_reads_back_and_is_walked_once)
     }
 }
 
+static uint64_t peak_resident_bytes(void)
+{
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    return (uint64_t)usage.ru_maxrss * STG_KIB;
+}
+
+TEST(opening_a_large_manifest_never_holds_all_of_it)
+{
+    enum { ENTRIES = 32768, URL_BYTES = 4096 };
+    const struct stg_manifest_info info = { .store = "store", .entries = ENTRIES };
+    STG_AUTO_CLOSE int fd = memfd_create("manifest", MFD_CLOEXEC);
+    struct stg_manifest_writer *writer = stg_manifest_writer_new(fd, &info);
+    char url[URL_BYTES + 1], *path = url + URL_BYTES - 5;
+    const struct stg_entry entry = {
+        .path = path, .object = { .url = url, .etag = "", .stripe_size = STG_BLOCK_BYTES }
+    };
+    memset(url, 'u', sizeof url);
+    for (unsigned i = 0; i < ENTRIES; i++) {
+        snprintf(path, 6, "%05u", i);
+        stg_manifest_writer_add(writer, &entry);
+    }
+    struct stg_error err;
+    AUTO_MANIFEST *manifest = NULL;
+    assert_ok(stg_manifest_writer_finish(writer, &err));
+    uint64_t before_bytes = peak_resident_bytes();
+    assert_ok(stg_manifest_open(fd, &manifest, &err));
+    assert_in_range(peak_resident_bytes() - before_bytes, 0, ENTRIES * URL_BYTES / 2);
+    const char *last = stg_manifest_entry(manifest, ENTRIES - 1).path;
+    stg_manifest_release_pages(manifest);
+    assert_string_equal(last, path);
+}
+
 TEST(the_writer_refuses_what_the_reader_would)
 {
     static const char *const pairs[][2] = { { "b", "a" },    { "a", "a" },  { "a", "b//c" },
@@ -301,6 +335,7 @@ int main(void)
         cmocka_unit_test(slots_hold_exactly_the_bytes_of_their_stripes),
         cmocka_unit_test(the_checksum_is_the_standard_crc32c_and_can_be_continued),
         cmocka_unit_test(any_tree_reads_back_and_is_walked_once),
+        cmocka_unit_test(opening_a_large_manifest_never_holds_all_of_it),
         cmocka_unit_test(the_writer_refuses_what_the_reader_would),
         cmocka_unit_test(every_changed_or_missing_byte_is_noticed),
         cmocka_unit_test(a_manifest_that_opens_can_be_walked_whatever_it_holds),
