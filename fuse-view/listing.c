@@ -94,6 +94,8 @@ static int list_inside(struct stg_view *view, struct page *page, fuse_ino_t id, 
         const struct stg_node child = stg_node_at(view, &folder, &place);
         const struct fuse_entry_param entry = stg_node_describe(&child);
         room = add(page, name, &entry, DOTS + place.end);
+        if (place.is_folder) /* finding its end took a search */
+            stg_volume_note_search(folder.version->volume);
     }
     return 0;
 }

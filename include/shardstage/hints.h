@@ -28,6 +28,8 @@ int stg_hints_open(int fd, struct stg_hints **out, struct stg_error *err);
 void stg_hints_close(struct stg_hints *hints); /* accepts NULL */
 STG_DEFINE_AUTO(struct stg_hints *, stg_hints_close)
 
+void stg_hints_release_pages(const struct stg_hints *hints); /* as for a manifest */
+
 const struct stg_hints_info *stg_hints_info(const struct stg_hints *hints);
 size_t stg_hints_count(const struct stg_hints *hints, uint64_t entry);
 struct stg_holder stg_hints_holder(const struct stg_hints *hints, uint64_t entry, size_t index);

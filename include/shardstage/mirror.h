@@ -57,6 +57,9 @@ STG_DEFINE_AUTO(struct stg_volume *, stg_volume_release)
 int stg_volume_manifest(struct stg_volume *volume, const struct stg_manifest **out,
                         struct stg_error *err);
 
+/* Keeps the manifests' resident pages bounded. Call it for each further search of one. */
+void stg_volume_note_search(struct stg_volume *volume);
+
 /* Writes the ids of the nodes that should hold any of those slots of an entry, and counts them. */
 size_t stg_volume_holders(struct stg_volume *volume, uint64_t entry, uint64_t slots,
                           uint32_t *nodes, size_t max_nodes);

@@ -59,6 +59,11 @@ void stg_hints_close(struct stg_hints *hints)
     free(hints);
 }
 
+void stg_hints_release_pages(const struct stg_hints *hints)
+{
+    stg_table_release_pages(&hints->table);
+}
+
 const struct stg_hints_info *stg_hints_info(const struct stg_hints *hints)
 {
     return &hints->info;

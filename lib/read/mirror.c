@@ -4,6 +4,7 @@
 #include "shardstage/system.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -248,6 +249,7 @@ int stg_mirror_open(const struct stg_config *config, const struct stg_key *key,
     struct stg_mirror *mirror = stg_alloc(1, sizeof *mirror);
     mirror->config = config;
     mirror->key = key;
+    mirror->statm_fd = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
     mirror->problems = json_object();
     pthread_mutex_init(&mirror->lock, NULL);
     pthread_cond_init(&mirror->keeper_wake, NULL);
@@ -300,5 +302,6 @@ void stg_mirror_close(struct stg_mirror *mirror)
     json_decref(mirror->unsaved);
     json_decref(mirror->problems);
     json_decref(mirror->client.identity);
+    stg_close_fdp(&mirror->statm_fd);
     free(mirror);
 }

@@ -26,6 +26,8 @@ struct stg_mirror {
     _Atomic bool stopping;
     _Atomic bool heard; /* from the orchestrator, since this process started */
     _Atomic int contact;
+    int statm_fd; /* -1 without /proc */
+    _Atomic unsigned manifest_uses;
 
     pthread_mutex_t lock; /* guards the rest */
     struct stg_namespace *names;

@@ -102,6 +102,7 @@ int stg_volume_manifest(struct stg_volume *volume, const struct stg_manifest **o
                         struct stg_error *err)
 {
     int rc = 0;
+    stg_volume_note_search(volume);
     if (!volume->manifest) {
         struct mapped file = { 0 };
         set_fetching_manifest(volume, true);
