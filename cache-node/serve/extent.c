@@ -2,11 +2,25 @@
 
 #include <fcntl.h>
 
+#define LONG_STRIPE_BYTES (4 << 20)
+
 struct edges {
     size_t count;
     struct stg_io_op ops[STG_LANE_BLOCKS];
     struct stg_extent *extents[STG_LANE_BLOCKS];
 };
+
+/* The kernel's own read-ahead fills large folios, which are cheaper to read and to send than the
+ * single pages of WILLNEED. Between short stripes it would fill them with the zeros of holes. */
+static void advise(const struct stg_extent *extent)
+{
+    if (stg_record_whole(&extent->record) || extent->record.stripe_size >= LONG_STRIPE_BYTES) {
+        posix_fadvise(extent->fd, 0, 0, POSIX_FADV_SEQUENTIAL);
+    } else {
+        posix_fadvise(extent->fd, 0, 0, POSIX_FADV_RANDOM);
+        posix_fadvise(extent->fd, (off_t)extent->offset, extent->length, POSIX_FADV_WILLNEED);
+    }
+}
 
 static void locate(const struct stg_shelf *shelf, const struct stg_wire_request *read,
                    struct stg_extent *out)
@@ -22,12 +36,8 @@ static void locate(const struct stg_shelf *shelf, const struct stg_wire_request 
         return;
     int fd = stg_drive_open_file(out->drive, &out->record, O_RDONLY, &ignored);
     out->fd = STG_MAX(fd, -1);
-    /* Reading ahead would fill the page cache with the zeros of other nodes' stripes. */
-    if (fd >= 0 && !stg_record_whole(&out->record))
-        posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM);
-    /* Sending alone would ask the disk for a little at a time. */
     if (fd >= 0 && read->length > STG_BLOCK_BYTES)
-        posix_fadvise(fd, (off_t)read->offset, read->length, POSIX_FADV_WILLNEED);
+        advise(out);
 }
 
 static void add_if_edge(struct edges *edges, struct stg_extent *extent, uint64_t block)
