@@ -26,11 +26,11 @@ static const char *const queries[QUERIES] = {
     [FIND] = "SELECT * FROM objects WHERE id = ?1",
     [SCAN] = "SELECT * FROM objects WHERE id > ?1 ORDER BY id LIMIT ?2",
     [USED] = "SELECT sum((bytes + 4095) / 4096 * 4096) FROM objects WHERE id > ?1",
-    [SUMS] = "SELECT sums FROM stripes" ONE_STRIPE,
+    [SUMS] = ("SELECT sums FROM stripes" ONE_STRIPE),
     [COUNT] = "SELECT count(*) FROM stripes WHERE id = ?1 AND slot = ?2 % 64",
     [SAVE] = "INSERT OR REPLACE INTO objects VALUES (?1, ?2, ?3, ?4, ?5, ?6)",
     [ADD] = "INSERT OR IGNORE INTO stripes VALUES (?1, ?2 % 64, ?2, ?3)",
-    [REMOVE] = "DELETE FROM stripes" ONE_STRIPE,
+    [REMOVE] = ("DELETE FROM stripes" ONE_STRIPE),
     [ERASE] = "DELETE FROM objects WHERE id = ?1",
     [ERASE_STRIPES] = "DELETE FROM stripes WHERE id = ?1",
 };

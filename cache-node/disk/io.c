@@ -5,7 +5,6 @@
 
 #include <assert.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <liburing.h>
 
 struct stg_io {
@@ -16,7 +15,7 @@ struct stg_io {
 static int try_ring(struct io_uring *ring)
 {
     struct io_uring_probe *probe = io_uring_get_probe_ring(ring);
-    bool able = probe && io_uring_opcode_supported(probe, IORING_OP_SPLICE);
+    bool able = probe && io_uring_opcode_supported(probe, IORING_OP_WRITE);
     io_uring_free_probe(probe);
     if (!able)
         return -EOPNOTSUPP;
@@ -71,26 +70,22 @@ static void queue(struct io_uring *ring, struct stg_io_op *op)
     io_uring_sqe_set_data(entry, op);
 }
 
-/* The kernel holds the buffers, so there is no giving up on what it has taken. */
-static struct io_uring_cqe *await_completion(struct io_uring *ring)
-{
-    struct io_uring_cqe *done = NULL;
-    while (io_uring_wait_cqe(ring, &done) < 0)
-        ;
-    return done;
-}
-
 static void run_ring(struct stg_io *io, struct stg_io_op *ops, size_t count)
 {
     for (size_t i = 0; i < count; i++)
         queue(&io->ring, &ops[i]);
     int submitted = io_uring_submit_and_wait(&io->ring, count);
-    for (int i = 0; i < submitted; i++) {
-        struct io_uring_cqe *done = await_completion(&io->ring);
+    for (int left = submitted; left > 0;) {
+        struct io_uring_cqe *done;
+        /* The kernel holds the buffers, so there is no giving up on what it has taken. */
+        if (io_uring_wait_cqe(&io->ring, &done) < 0)
+            continue;
         struct stg_io_op *op = io_uring_cqe_get_data(done);
+        /* ECANCELED means that no worker could start, which is no fault of the drive. */
         bool untried = done->res == -EAGAIN || done->res == -EINTR || done->res == -ECANCELED;
         op->result = untried ? 0 : done->res;
         io_uring_cqe_seen(&io->ring, done);
+        left--;
     }
     if (submitted != (int)count) /* entries left in the ring would run with the next batch */
         close_ring(io);
@@ -121,24 +116,4 @@ void stg_io_run(struct stg_io *io, struct stg_io_op *ops, size_t count)
         run_ring(io, ops, count);
     for (size_t i = 0; i < count; i++)
         finish(&ops[i]);
-}
-
-int stg_io_splice(struct stg_io *io, int from_fd, int64_t offset, int to_fd, uint32_t length)
-{
-    if (io->has_ring) {
-        io_uring_prep_splice(io_uring_get_sqe(&io->ring), from_fd, offset, to_fd, -1, length, 0);
-        if (io_uring_submit_and_wait(&io->ring, 1) == 1) {
-            struct io_uring_cqe *done = await_completion(&io->ring);
-            int result = done->res;
-            io_uring_cqe_seen(&io->ring, done);
-            if (result != -EINTR && result != -ECANCELED) /* as when no worker can start */
-                return result;
-        } else {
-            close_ring(io);
-        }
-    }
-    off_t at = offset;
-    ssize_t moved =
-        TEMP_FAILURE_RETRY(splice(from_fd, offset < 0 ? NULL : &at, to_fd, NULL, length, 0));
-    return moved < 0 ? -errno : (int)moved;
 }

@@ -33,10 +33,6 @@ void stg_io_free(struct stg_io *io); /* accepts NULL */
 /* Returns when all of at most STG_IO_BATCH have ended. */
 void stg_io_run(struct stg_io *io, struct stg_io_op *ops, size_t count);
 
-/* As splice(2), returning the bytes moved or a negative errno. offset is -1 if from_fd is a pipe.
- */
-int stg_io_splice(struct stg_io *io, int from_fd, int64_t offset, int to_fd, uint32_t length);
-
 static inline uint64_t stg_io_round_up(uint64_t bytes)
 {
     return (bytes + STG_IO_ALIGN - 1) / STG_IO_ALIGN * STG_IO_ALIGN;

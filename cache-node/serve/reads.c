@@ -4,9 +4,10 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <sys/sendfile.h>
 
 #define HEAD_MAX (STG_WIRE_HEADER_BYTES + 4 + 4 * STG_WIRE_READ_BLOCKS)
-#define DRAIN_MS 30000
+#define DRAIN_MS 10000
 #define LOOKS_MAX 4 /* at the drives, for bytes that keep coming and going */
 
 /* Bytes that are ready to be sent, from a file or else from memory. */
@@ -18,20 +19,29 @@ struct payload {
     const uint32_t *sums;
 };
 
-static int send_frame(const struct stg_session *session, const struct payload *payload,
-                      uint32_t skip, uint32_t length)
+static int send_file(int socket_fd, int fd, off_t offset, size_t length)
+{
+    while (length > 0) {
+        ssize_t sent = TEMP_FAILURE_RETRY(sendfile(socket_fd, fd, &offset, length));
+        if (sent <= 0)
+            return sent < 0 ? -errno : -EIO;
+        length -= sent;
+    }
+    return 0;
+}
+
+static int send_frame(int socket_fd, const struct payload *payload, uint32_t skip, uint32_t length)
 {
     uint64_t offset = payload->offset + skip;
     uint8_t head[HEAD_MAX];
     struct stg_writer out = { .buf = head, .len = sizeof head };
     stg_wire_put_data(&out, offset, length,
                       &payload->sums[offset / STG_BLOCK_BYTES - payload->offset / STG_BLOCK_BYTES]);
-    int rc = stg_wire_send(session->fd, head, out.pos, -1, true);
+    int rc = stg_wire_send(socket_fd, head, out.pos, -1, true);
     if (rc < 0)
         return rc;
-    if (payload->bytes)
-        return stg_wire_send(session->fd, payload->bytes + skip, length, -1, false);
-    return stg_chutes_send(session->service->chutes, session->fd, payload->fd, offset, length);
+    return payload->bytes ? stg_wire_send(socket_fd, payload->bytes + skip, length, -1, false)
+                          : send_file(socket_fd, payload->fd, (off_t)offset, length);
 }
 
 /* A client that is slow to take its bytes does its waiting here, not in others' way. */
@@ -58,7 +68,7 @@ static int send_payload(struct stg_session *session, const struct payload *paylo
         /* A frame ends where a block does, or its checksums would not be the recorded ones. */
         length = STG_MIN(claim.wanted_bytes,
                          claim.limit_bytes - (payload->offset + done) % STG_BLOCK_BYTES);
-        rc = send_frame(session, payload, done, length);
+        rc = send_frame(session->fd, payload, done, length);
         stg_gate_exit(gate, &claim);
         if (rc < 0)
             return stg_session_lost(-rc, err);

@@ -252,7 +252,6 @@ void stg_server_start(struct stg_server *server, struct stg_shelf *shelf, struct
     server->service.shelf = shelf;
     server->service.stager = stager;
     server->service.lanes = stg_lanes_new(shelf->uring);
-    server->service.chutes = stg_chutes_new(shelf->uring);
     server->acceptor = stg_thread_start("serve", run_acceptor, server);
 }
 
@@ -295,8 +294,6 @@ void stg_server_free(struct stg_server *server)
         stg_close_fdp(&server->fds[i]);
     if (server->service.lanes)
         stg_lanes_free(server->service.lanes);
-    if (server->service.chutes)
-        stg_chutes_free(server->service.chutes);
     stg_gate_free(server->service.gate);
     free(server->address);
     free(server->socket_path);

@@ -8,8 +8,9 @@
 #include <sys/socket.h>
 
 #define GREETING_MS 5000
-#define FRAME_MS 5000       /* from a frame's first byte to its last */
-#define SEND_STALL_MS 30000 /* with the client taking nothing */
+#define FRAME_MS 5000 /* from a frame's first byte to its last */
+/* Of one send. sendfile meets it up to three times before it fails: twice with some bytes sent. */
+#define SEND_STALL_MS 10000
 #define NO_DEADLINE INT64_MAX
 
 struct frame {

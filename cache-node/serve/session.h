@@ -1,7 +1,6 @@
 /* session.h - one connection, which belongs to its thread, and what connections share. */
 #pragma once
 
-#include "serve/chutes.h"
 #include "serve/gate.h"
 #include "serve/lanes.h"
 #include "shardstage/wire.h"
@@ -13,7 +12,6 @@ struct stg_service {
     struct stg_stager *stager;
     struct stg_gate *gate;
     struct stg_lanes *lanes;
-    struct stg_chutes *chutes;
 };
 
 struct stg_session {

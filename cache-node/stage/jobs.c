@@ -152,7 +152,7 @@ static void begin(struct stg_stager *stager, struct stg_job *job)
     if (!order->slots)
         stg_pieces_forget(stager, &job->id);
     else if (!job->bay)
-        stg_job_set_error(job, &stager->bays[0].drive->failure);
+        stg_job_set_error(job, &stager->shelf->drives[0].failure);
     else if (!order->rebuild)
         set_backlog(stager, job,
                     stg_slots_bytes(order->object.size, order->object.stripe_size, order->slots));
