@@ -9,7 +9,7 @@
 
 #define GREETING_MS 5000
 #define FRAME_MS 5000 /* from a frame's first byte to its last */
-/* Of one send. sendfile meets it up to three times before it fails: twice with some bytes sent. */
+/* Of one send. sendfile starts it anew after partial progress, so it may wait a few times this. */
 #define SEND_STALL_MS 10000
 #define NO_DEADLINE INT64_MAX
 
