@@ -141,6 +141,19 @@ static void tune_socket(int fd)
         setsockopt(fd, options[i][0], options[i][1], &options[i][2], sizeof(int));
 }
 
+/* Within one host nothing is congested, and BBR's pacing timers would triple the cost of a byte. */
+static void unpace_if_same_host(int fd, const char *peer)
+{
+    struct sockaddr_storage own;
+    socklen_t size = sizeof own;
+    char host[NI_MAXHOST];
+    if (getsockname(fd, (struct sockaddr *)&own, &size) == 0 &&
+        getnameinfo((struct sockaddr *)&own, size, host, sizeof host, NULL, 0, NI_NUMERICHOST) ==
+            0 &&
+        strcmp(host, peer) == 0)
+        setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
+}
+
 static int start_connection(struct connection *connection)
 {
     struct stg_server *server = connection->server;
@@ -176,6 +189,7 @@ static int accept_one(struct stg_server *server, int which)
         tune_socket(fd);
         getnameinfo((struct sockaddr *)&peer, size, connection->peer, sizeof connection->peer, NULL,
                     0, NI_NUMERICHOST);
+        unpace_if_same_host(fd, connection->peer);
     }
     int rc = start_connection(connection);
     if (rc < 0) {
