@@ -82,6 +82,22 @@ static int put_source(struct cli *cli, const char *source, json_t *body, struct 
     return put_text(body, "source", path, err);
 }
 
+static void warn_of_ignored(const json_t *dataset)
+{
+    const json_t *ignored = json_object_get(dataset, "ignored");
+    const char *name = stg_json_string(dataset, "name");
+    for (size_t i = 0; i < json_array_size(ignored); i++) {
+        const char *key = json_string_value(json_array_get(ignored, i));
+        if (!key)
+            continue;
+        bool stripes = strcmp(key, "stripe_size") == 0;
+        bool fixed = stripes || strcmp(key, "store") == 0 || strcmp(key, "format") == 0;
+        const char *setting = stripes ? "stripe size" : strcmp(key, "share") == 0 ? "sharing" : key;
+        cli_warn("%s exists already and keeps its %s; to change that, use `shardstage %s %s`%s",
+                 name, setting, fixed ? "rm" : "set", name, fixed ? " and add it again" : "");
+    }
+}
+
 int cli_dataset_add(struct cli *cli, json_t **dataset, struct stg_error *err)
 {
     struct stg_ref ref;
@@ -94,7 +110,10 @@ int cli_dataset_add(struct cli *cli, json_t **dataset, struct stg_error *err)
     if (rc < 0)
         return rc;
     struct cli_request request = { .method = "PUT", .ref = &ref, .body = body };
-    return cli_dataset_list(cli, request, dataset, err);
+    rc = cli_dataset_list(cli, request, dataset, err);
+    if (rc == 0)
+        warn_of_ignored(*dataset);
+    return rc;
 }
 
 int cli_dataset_list(struct cli *cli, struct cli_request request, json_t **dataset,
