@@ -1,0 +1,105 @@
+#include "catalog/tallies.h"
+
+#define CHANGES_MAX 64
+#define MOVED STG_STATUSES /* in place of a status */
+
+struct stg_tallies {
+    struct change {
+        int64_t version;
+        bool reserved;
+        enum stg_status status;
+        int64_t files;
+        int64_t bytes;
+        int64_t cached_bytes;
+    } changes[CHANGES_MAX];
+    size_t count;
+};
+
+struct stg_tallies *stg_tallies_new(void)
+{
+    return stg_alloc(1, sizeof(struct stg_tallies));
+}
+
+static struct change *find_change(struct stg_catalog *catalog, int64_t version, bool reserved,
+                                  enum stg_status status)
+{
+    struct stg_tallies *tallies = catalog->tallies;
+    for (size_t i = 0; i < tallies->count; i++) {
+        struct change *change = &tallies->changes[i];
+        if (change->version == version && change->reserved == reserved && change->status == status)
+            return change;
+    }
+    if (tallies->count == CHANGES_MAX)
+        stg_tallies_flush(catalog);
+    tallies->changes[tallies->count] =
+        (struct change){ .version = version, .reserved = reserved, .status = status };
+    return &tallies->changes[tallies->count++];
+}
+
+void stg_tallies_add(struct stg_catalog *catalog, const struct stg_tally *tally, int files)
+{
+    if (tally->bytes == 0)
+        return;
+    struct change *change = find_change(catalog, tally->version, tally->reserved, tally->status);
+    change->files += files;
+    change->bytes += files * (int64_t)tally->bytes;
+    change->cached_bytes += files * (int64_t)tally->cached_bytes;
+    catalog->changes |= STG_CHANGED_PROGRESS;
+}
+
+void stg_tallies_moved(struct stg_catalog *catalog, int64_t version)
+{
+    find_change(catalog, version, false, MOVED);
+    catalog->changes |= STG_CHANGED_PLACEMENT;
+}
+
+void stg_tallies_flush(struct stg_catalog *catalog)
+{
+    for (size_t i = 0; i < catalog->tallies->count; i++) {
+        const struct change *change = &catalog->tallies->changes[i];
+        if (change->status == MOVED)
+            stg_db_run(catalog->db, "UPDATE versions SET epoch = epoch + 1 WHERE id = ?",
+                       change->version);
+        else
+            stg_db_run(catalog->db,
+                       "INSERT INTO tallies VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT DO UPDATE"
+                       " SET files = files + ?4, bytes = bytes + ?5, cached = cached + ?6",
+                       change->version, change->reserved, change->status, change->files,
+                       change->bytes, change->cached_bytes);
+    }
+    stg_tallies_discard(catalog);
+}
+
+void stg_tallies_discard(struct stg_catalog *catalog)
+{
+    catalog->tallies->count = 0;
+}
+
+struct stg_sums stg_tallies_sum(struct stg_catalog *catalog, int64_t version)
+{
+    stg_tallies_flush(catalog);
+    struct stg_sums sums = { 0 };
+    STG_EACH_ROW (catalog->db,
+                  "SELECT reserved, status, files, bytes, cached FROM tallies WHERE version = ?",
+                  version) {
+        enum stg_status status = stg_row_int(&row, 1) % STG_STATUSES;
+        sums.bytes += stg_row_int(&row, 3);
+        sums.cached_bytes += stg_row_int(&row, 4);
+        sums.unchecked_bytes += status == STG_CHECKING ? stg_row_int(&row, 4) : 0;
+        if (!stg_row_int(&row, 0))
+            continue;
+        sums.files[status] += stg_row_int(&row, 2);
+        sums.reserved_bytes += stg_row_int(&row, 3);
+        sums.staged_bytes += stg_row_int(&row, 4);
+    }
+    sums.settling = stg_db_number(
+        catalog->db, "SELECT unsettled IS NOT NULL OR goal != kept FROM versions WHERE id = ?",
+        version);
+    sums.behind = sums.staged_bytes < sums.reserved_bytes &&
+                  stg_db_number(catalog->db,
+                                "SELECT 1 FROM tallies t JOIN versions v ON v.id = t.version WHERE"
+                                " t.reserved AND t.status = ? AND t.files > 0 AND"
+                                " v.priority < (SELECT priority FROM versions WHERE id = ?)",
+                                STG_FILLING, version);
+    return sums;
+}

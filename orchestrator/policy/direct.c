@@ -1,0 +1,172 @@
+/* From where slots should be to what each node is told, and what came of it. */
+#include "policy/placement.h"
+
+#include "shardstage/scope.h"
+
+#include <errno.h>
+
+#define RETRY_MIN_MS INT64_C(500)
+#define RETRY_MAX_MS INT64_C(30000)
+
+static bool is_up(const struct stg_holding *holding)
+{
+    return holding->node->health == STG_UP;
+}
+
+uint64_t stg_holding_sure(const struct stg_holding *holding)
+{
+    if (!is_up(holding))
+        return 0;
+    return holding->phase == STG_SENT ? holding->have & holding->asked : holding->have;
+}
+
+/* The slots of which there are enough copies, among those that stay or among all. */
+static uint64_t covered(const struct stg_placement *placement, bool staying)
+{
+    uint64_t at_least[STG_SLOTS + 1] = { UINT64_MAX };
+    int copies = STG_MIN(placement->copies, STG_SLOTS);
+    for (size_t i = 0; i < placement->count; i++) {
+        const struct stg_holding *holding = &placement->holdings[i];
+        uint64_t slots = stg_holding_sure(holding) & (staying ? holding->want : holding->asked);
+        for (int n = copies; n > 0; n--)
+            at_least[n] |= at_least[n - 1] & slots;
+    }
+    return at_least[copies];
+}
+
+static void ask(struct stg_holding *holding, uint64_t slots)
+{
+    if (slots == holding->asked)
+        return;
+    holding->asked = slots;
+    holding->serial = 0;
+    if (holding->phase != STG_SETTLED)
+        holding->phase = STG_TO_SEND;
+}
+
+static bool can_be_asked_for_more(const struct stg_holding *holding)
+{
+    return is_up(holding) && holding->phase != STG_SENT;
+}
+
+static void choose_fetcher(struct stg_placement *placement, uint64_t slot)
+{
+    struct stg_holding *best = NULL;
+    for (size_t i = 0; i < placement->count; i++) {
+        struct stg_holding *holding =
+            &placement->holdings[(i + placement->seed) % placement->count];
+        if ((holding->want & ~holding->asked & slot) && can_be_asked_for_more(holding) &&
+            (!best || __builtin_popcountll(holding->asked) < __builtin_popcountll(best->asked)))
+            best = holding;
+    }
+    if (best)
+        ask(best, best->asked | slot);
+}
+
+static void update_phase(const struct stg_placement *placement, struct stg_holding *holding)
+{
+    bool differs = holding->have != holding->asked || (!holding->asked && holding->bytes > 0);
+    if (holding->phase == STG_TO_RETRY && !differs)
+        stg_holding_finish(holding, 0, 0);
+    if (holding->phase == STG_SETTLED && (differs || holding->verify)) {
+        holding->phase = STG_TO_SEND;
+        holding->serial = 0;
+    }
+    if (holding->phase != STG_TO_SEND)
+        return;
+    if (!(holding->asked & ~holding->have) && !holding->verify)
+        holding->priority = STG_PRIORITY_DROP;
+    else if (placement->completed && !holding->verify)
+        holding->priority = placement->priority + STG_PRIORITY_BACKGROUND;
+    else
+        holding->priority = placement->priority;
+}
+
+void stg_direct(struct stg_placement *placement)
+{
+    uint64_t safe = covered(placement, true);
+    uint64_t at_peers = 0;
+    for (size_t i = 0; i < placement->count; i++)
+        at_peers |= stg_holding_sure(&placement->holdings[i]);
+
+    uint64_t wanted = 0;
+    uint64_t under_way = 0;
+    for (size_t i = 0; i < placement->count; i++) {
+        struct stg_holding *holding = &placement->holdings[i];
+        holding->keep = holding->want | (holding->have & ~safe);
+        uint64_t more = holding->phase == STG_SENT ? 0 : holding->have;
+        if (can_be_asked_for_more(holding))
+            more |= at_peers;
+        ask(holding, holding->keep & (holding->asked | more));
+        holding->verify &= holding->asked != 0;
+        wanted |= holding->want;
+        if (is_up(holding) && holding->attempts == 0)
+            under_way |= holding->asked;
+    }
+    for (uint64_t slots = wanted & ~at_peers & ~under_way; slots; slots &= slots - 1)
+        choose_fetcher(placement, slots & -slots);
+    for (size_t i = 0; i < placement->count; i++)
+        update_phase(placement, &placement->holdings[i]);
+}
+
+/* The node has already retried for the store's timeout. What may pass gets one more round before
+ * anyone is told, and space two, since a drop may still be freeing it. */
+static int attempts_allowed(int code)
+{
+    if (code == ENOSPC)
+        return 3;
+    return code == ESTALE || code == EACCES || code == ENOENT || code == EINVAL ? 1 : 2;
+}
+
+void stg_holding_finish(struct stg_holding *holding, int code, int64_t now_ms)
+{
+    holding->verify = false;
+    holding->attempts = code ? holding->attempts + 1 : 0;
+    holding->failed = code && holding->attempts >= attempts_allowed(code);
+    holding->phase = code ? STG_TO_RETRY : STG_SETTLED;
+    int64_t delay_ms = STG_MIN(RETRY_MIN_MS << STG_MIN(holding->attempts, 10) >> 1, RETRY_MAX_MS);
+    holding->retry_ms = !code ? 0 : code == ESTALE ? INT64_MAX : now_ms + delay_ms;
+}
+
+/* Counts the stripes of unfinished slots too, or a large object would show no progress. */
+static uint64_t count_cached(const struct stg_placement *placement)
+{
+    uint64_t slots = 0;
+    for (size_t i = 0; i < placement->count; i++)
+        slots |= stg_holding_sure(&placement->holdings[i]) & placement->holdings[i].asked;
+    uint64_t bytes = stg_slots_bytes(placement->size, placement->stripe_size, slots);
+    if (bytes == placement->size)
+        return bytes;
+    for (size_t i = 0; i < placement->count; i++) {
+        const struct stg_holding *holding = &placement->holdings[i];
+        uint64_t whole = stg_slots_bytes(placement->size, placement->stripe_size, holding->have);
+        if (is_up(holding) && (holding->asked & ~slots) && holding->bytes > whole)
+            bytes += holding->bytes - whole;
+    }
+    return STG_MIN(bytes, placement->size - 1);
+}
+
+void stg_assess(struct stg_placement *placement)
+{
+    bool checking = false;
+    bool failed = false;
+    bool active = false;
+    for (size_t i = 0; i < placement->count; i++) {
+        const struct stg_holding *holding = &placement->holdings[i];
+        checking |= is_up(holding) && holding->verify;
+        failed |= is_up(holding) && holding->failed;
+        active |= is_up(holding) && holding->phase != STG_SETTLED;
+    }
+    uint64_t all = stg_slots_all(placement->size, placement->stripe_size);
+    bool complete = (covered(placement, false) & all) == all;
+    placement->cached_bytes = count_cached(placement);
+    placement->completed = placement->copies > 0 && (placement->completed || complete);
+    if (placement->copies == 0)
+        placement->status = STG_IDLE;
+    else if (complete)
+        placement->status = checking ? STG_CHECKING : STG_GOOD;
+    else if (placement->completed)
+        placement->status = failed ? STG_UNREPAIRED : active ? STG_REPAIRING : STG_DEGRADED;
+    else
+        placement->status = failed ? STG_FAILED : active ? STG_FILLING : STG_STALLED;
+}

@@ -1,0 +1,14 @@
+/* describe.h - datasets and their progress as the API shows them. */
+#pragma once
+
+#include "routes/target.h"
+
+/* In the order of their enums, and ended by NULL. */
+extern const char *const stg_layout_names[];
+extern const char *const stg_share_names[];
+
+json_t *stg_describe_dataset(struct stg_service *service, const struct stg_target *target);
+json_t *stg_describe_progress(struct stg_catalog *catalog, const struct stg_version *version);
+
+/* Why the version must stay, such as "it is pinned by ada"; or NULL. For the caller to free. */
+char *stg_describe_claim(struct stg_service *service, int64_t version);

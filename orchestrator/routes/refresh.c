@@ -1,0 +1,133 @@
+#include "routes/routes.h"
+
+#include "catalog/claims.h"
+#include "http/fields.h"
+#include "routes/describe.h"
+#include "routes/lists.h"
+#include "routes/source.h"
+#include "work/admission.h"
+
+#include <errno.h>
+#include <string.h>
+
+/* call->reply already says whether anything changed. */
+static int answer(struct stg_service *service, struct stg_call *call, struct stg_error *err)
+{
+    STG_AUTO_TARGET target = { 0 };
+    if (stg_target_reload(service, call->mark, &target, err) < 0)
+        return -err->code;
+    stg_pins_follow(service->catalog);
+    STG_AUTO_JSON json_t *dataset = stg_describe_dataset(service, &target);
+    json_object_update(dataset, call->reply);
+    json_decref(call->reply);
+    call->reply = STG_TAKE(dataset);
+    return 0;
+}
+
+static int stage_for_pins(struct stg_service *service, struct stg_call *call, struct stg_error *err)
+{
+    (void)err;
+    bool partial = stg_db_number(service->catalog->db,
+                                 "SELECT min(partial) FROM pins p JOIN versions v ON v.id = version"
+                                 " WHERE follows AND dataset ="
+                                 " (SELECT dataset FROM versions WHERE id = ?)",
+                                 call->mark);
+    return stg_admit(service, call, call->mark, partial, answer);
+}
+
+/* A partial pin has filled the cache, so it cannot wait for a second part to be staged beside
+ * the first. It moves at once, and what the versions share stays. */
+static bool prepare_pins(struct stg_catalog *catalog, int64_t dataset, int64_t newest)
+{
+    STG_AUTO_NUMBERS partial =
+        stg_db_numbers(catalog->db,
+                       "SELECT DISTINCT partial FROM pins JOIN versions v ON v.id = version"
+                       " WHERE follows AND dataset = ? AND version != ? ORDER BY partial",
+                       dataset, newest);
+    if (partial.count > 0 && partial.items[0])
+        stg_pins_move(catalog, dataset, newest);
+    return partial.count > 0;
+}
+
+/* The older versions stay, so the scope has to go on covering them. */
+static void merge_scope(struct stg_dataset *dataset, const char *scope)
+{
+    size_t folder = 0;
+    for (size_t i = 0; scope[i] && scope[i] == dataset->scope[i]; i++)
+        folder = scope[i] == '/' ? i + 1 : folder;
+    if (strcmp(scope, dataset->scope) != 0)
+        dataset->scope[folder] = '\0';
+}
+
+static int publish(struct stg_service *service, struct stg_call *call, struct stg_error *err)
+{
+    struct stg_catalog *catalog = service->catalog;
+    struct stg_dataset_listing *listing = call->state;
+    STG_AUTO_DATASET dataset = { 0 }; /* its settings may have changed during the listing */
+    if (!stg_dataset_load(catalog, listing->dataset.id, &dataset))
+        return stg_fail(err, ENOENT, NULL, "%s was removed meanwhile", listing->dataset.name);
+    merge_scope(&dataset, listing->dataset.scope);
+    free(dataset.list);
+    dataset.list = STG_TAKE(listing->dataset.list);
+    stg_dataset_save(catalog, &dataset);
+    bool changed = listing->version != 0;
+    if (changed)
+        stg_version_publish(catalog, &dataset, listing->version);
+    stg_listing_end(service, call);
+    call->mark = stg_version_find(catalog, dataset.id, 0);
+    bool moving = prepare_pins(catalog, dataset.id, call->mark);
+    call->reply = json_pack("{s:b, s:b}", "changed", changed, "pins_moving", moving);
+    return moving ? stg_call_wait(call, STG_TOPIC_TIME, 0, stage_for_pins)
+                  : answer(service, call, err);
+}
+
+/* A listing has the rights of the owner, whoever asks for it, since the owner will read it. One
+ * who was given the dataset without a rule may list what it already covers. */
+static int confine(struct stg_service *service, const struct stg_call *call,
+                   struct stg_dataset_listing *listing, const char *scope, bool same_source,
+                   struct stg_error *err)
+{
+    const struct stg_sharing *sharing = &listing->dataset.sharing;
+    const struct stg_person *owner = sharing->owner == call->caller.person.uid
+                                         ? &call->caller.person
+                                         : stg_people_person(service->people, sharing->owner);
+    int rc = stg_source_confine(service, listing, owner, err);
+    if (rc == 0 || !same_source || !(sharing->owner_granted || call->caller.admin))
+        return rc;
+    bool is_folder = scope[strlen(scope) - 1] == '/';
+    listing->confine = is_folder || strncmp(scope, "file:", strlen("file:")) == 0
+                           ? stg_format("%s%s", scope, is_folder ? "" : "/")
+                           : NULL;
+    return 0;
+}
+
+int stg_route_refresh(struct stg_service *service, struct stg_call *call, struct stg_error *err)
+{
+    STG_AUTO_TARGET target = { 0 };
+    const char *list = NULL;
+    if (stg_target_find(service, call, STG_TO_MANAGE | STG_TO_READ | STG_WHOLE_DATASET, &target,
+                        err) < 0 ||
+        stg_field_text(call, "list", &list, err) < 0 ||
+        (list && stg_list_check(service->catalog->db, list, call->caller.person.uid, err) < 0))
+        return -err->code;
+    if (list && !target.dataset.list)
+        return stg_fail(err, EINVAL, NULL, "the source of %s is not a list", target.ref.name);
+    int rc = stg_source_await(service, call, target.ref.name, list ? list : target.dataset.list);
+    if (rc != 0)
+        return rc;
+    struct stg_dataset_listing *listing = stg_listing_new(service, call, target.ref.name);
+    stg_dataset_load(service->catalog, target.dataset.id, &listing->dataset);
+    listing->previous = target.version.digest;
+    STG_AUTO_FREE char *old_text =
+        list ? stg_list_text(service->catalog->db, target.dataset.list) : NULL;
+    if (list) {
+        free(listing->dataset.list);
+        listing->dataset.list = stg_copy(list);
+    }
+    if (stg_db_check(service->catalog->db, err) < 0 ||
+        stg_source_prepare(service, listing, err) < 0 ||
+        confine(service, call, listing, target.dataset.scope,
+                !old_text || strcmp(old_text, listing->list_text) == 0, err) < 0)
+        return -err->code;
+    return stg_listing_start(listing, publish, err);
+}

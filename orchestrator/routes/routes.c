@@ -1,0 +1,37 @@
+#include "routes/routes.h"
+
+#include "work/names.h"
+
+#define DURABLE true
+
+/* A handler for people checks their right to the dataset itself, through stg_target_find. */
+const struct stg_route stg_routes[] = {
+    { "POST", "/v1/nodes/*/sync", STG_ROLE_DAEMON, stg_route_sync, false },
+    { "POST", "/v1/views/*/report", STG_ROLE_DAEMON, stg_route_report, false },
+    { "GET", "/v1/namespace", STG_ROLE_DAEMON, stg_route_namespace, false },
+
+    { "GET", "/v1/datasets", STG_ROLE_USER, stg_route_list, false },
+    { "GET", "/v1/datasets/*", STG_ROLE_USER, stg_route_show, false },
+    { "PUT", "/v1/datasets/*", STG_ROLE_USER, stg_route_add, DURABLE },
+    { "PATCH", "/v1/datasets/*", STG_ROLE_USER, stg_route_set, DURABLE },
+    { "DELETE", "/v1/datasets/*", STG_ROLE_USER, stg_route_remove, DURABLE },
+    { "POST", "/v1/datasets/*/refresh", STG_ROLE_USER, stg_route_refresh, DURABLE },
+    { "POST", "/v1/datasets/*/pin", STG_ROLE_USER, stg_route_pin, DURABLE },
+    { "POST", "/v1/datasets/*/unpin", STG_ROLE_USER, stg_route_unpin, DURABLE },
+    { "POST", "/v1/datasets/*/stage", STG_ROLE_USER, stg_route_stage, false },
+    { "POST", "/v1/datasets/*/evict", STG_ROLE_USER, stg_route_evict, DURABLE },
+    { "POST", "/v1/datasets/*/verify", STG_ROLE_USER, stg_route_verify, false },
+    { "GET", "/v1/datasets/*/progress", STG_ROLE_USER, stg_route_progress, false },
+    { "PUT", "/v1/datasets/*/leases/*", STG_ROLE_USER, stg_route_lease, DURABLE },
+    { "DELETE", "/v1/datasets/*/leases/*", STG_ROLE_USER, stg_route_release, false },
+    { "GET", "/v1/datasets/*/manifest", STG_ROLE_USER, stg_route_manifest, false },
+    { "GET", "/v1/datasets/*/placement", STG_ROLE_USER, stg_route_placement, false },
+    { "POST", "/v1/lists", STG_ROLE_USER, stg_route_upload, false },
+
+    { "GET", "/v1/nodes", STG_ROLE_USER, stg_route_nodes, false },
+    { "GET", "/v1/status", STG_ROLE_USER, stg_route_status, false },
+    { "POST", "/v1/nodes/*/drain", STG_ROLE_ADMIN, stg_route_drain, DURABLE },
+    { "POST", "/v1/nodes/*/resume", STG_ROLE_ADMIN, stg_route_resume, DURABLE },
+    { "DELETE", "/v1/nodes/*", STG_ROLE_ADMIN, stg_route_forget, DURABLE },
+    { 0 },
+};

@@ -1,0 +1,16 @@
+/* routes.h - the control API's handlers. docs/api.md says what each does. */
+#pragma once
+
+#include "service.h"
+
+extern const struct stg_route stg_routes[];
+
+stg_handler stg_route_list, stg_route_show, stg_route_manifest, stg_route_placement;
+stg_handler stg_route_add, stg_route_refresh, stg_route_upload, stg_route_set;
+stg_handler stg_route_pin, stg_route_unpin, stg_route_stage, stg_route_progress;
+stg_handler stg_route_lease, stg_route_release, stg_route_verify;
+stg_handler stg_route_evict, stg_route_remove;
+stg_handler stg_route_nodes, stg_route_status, stg_route_drain, stg_route_resume, stg_route_forget;
+stg_handler stg_route_sync, stg_route_report;
+
+stg_handler stg_answer_progress; /* of the version whose id is call->mark */

@@ -1,0 +1,219 @@
+#include "service.h"
+
+#include "routes/routes.h"
+#include "shardstage/store.h"
+#include "shardstage/system.h"
+#include "work/clock.h"
+#include "work/exports.h"
+#include "work/listing.h"
+#include "work/names.h"
+#include "work/tasks.h"
+#include "work/threads.h"
+#include "work/upkeep.h"
+
+#include <errno.h>
+#include <event2/thread.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/file.h>
+
+STG_DEFINE_AUTO(struct stg_service *, stg_service_stop)
+
+static bool node_has_orders(const struct stg_service *service, const struct stg_call *call)
+{
+    const struct stg_node *node = stg_cluster_node(&service->catalog->cluster, call->mark);
+    return node && node->contact.has_orders;
+}
+
+static void announce(struct stg_service *service, unsigned changes)
+{
+    if (changes & (STG_CHANGED_NAMES | STG_CHANGED_PLACEMENT))
+        stg_names_changed(service, changes & STG_CHANGED_NAMES);
+    if (changes & STG_CHANGED_ORDERS)
+        stg_server_wake(service->server, STG_TOPIC_ORDERS, node_has_orders);
+    if (changes & STG_CHANGED_PROGRESS)
+        stg_server_wake(service->server, STG_TOPIC_PROGRESS, NULL);
+    if (changes & STG_CHANGED_ROOM)
+        stg_upkeep_room_changed(service->upkeep);
+    if (changes & STG_CHANGED_WORK)
+        stg_upkeep_wake(service->upkeep);
+}
+
+int stg_service_finish(struct stg_service *service, int rc, struct stg_error *err)
+{
+    struct stg_catalog *catalog = service->catalog;
+    /* After a failed statement, whatever the work made of finding no rows is not the cause. */
+    int failure = stg_db_check(catalog->db, err);
+    if (failure < 0 || rc < 0)
+        stg_catalog_rollback(catalog);
+    else
+        failure = stg_catalog_commit(catalog, err);
+    if (failure < 0)
+        stg_log_limited(&service->catalog_log, "%s; %s", err->cause, err->remedy);
+    unsigned changes = catalog->changes;
+    catalog->changes = 0;
+    announce(service, changes);
+    return failure < 0 ? failure : rc;
+}
+
+static int run_call(struct stg_service *service, struct stg_call *call, struct stg_error *err)
+{
+    stg_catalog_begin(service->catalog, call->route->durable);
+    int rc = call->handler(service, call, err);
+    int outcome = stg_service_finish(service, rc, err);
+    return rc == STG_CALL_HANDED_OVER ? rc : outcome;
+}
+
+static void recognise(struct stg_service *service, struct stg_caller *caller)
+{
+    struct stg_person *person = &caller->person;
+    if (!caller->daemon) {
+        const struct stg_person *known = stg_people_person(service->people, person->uid);
+        person->gids =
+            stg_resize(person->gids, person->gid_count + known->gid_count, sizeof *person->gids);
+        for (size_t i = 0; i < known->gid_count; i++)
+            person->gids[person->gid_count++] = known->gids[i];
+    }
+    caller->admin = caller->daemon ||
+                    stg_principals_include(&stg_people_rules(service->people)->admins, person);
+}
+
+void stg_service_forget_people(struct stg_service *service, bool warn)
+{
+    stg_people_free(service->people);
+    service->people = stg_people_new(service->config, warn);
+    stg_names_changed(service, true);
+}
+
+static void on_summons(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    struct stg_service *service = context;
+    if (!service->next_config) {
+        event_base_loopbreak(service->base);
+        return;
+    }
+    stg_config_release(service->config);
+    service->config = stg_config_hold(service->next_config);
+    stg_stores_reload(service->stores, service->config);
+    stg_service_forget_people(service, true);
+    sem_post(&service->answered);
+}
+
+void stg_service_reload(struct stg_service *service, const struct stg_config *config)
+{
+    service->next_config = config;
+    event_active(service->summons, 0, 0);
+    while (sem_wait(&service->answered) < 0 && errno == EINTR)
+        continue;
+}
+
+static int open_state(struct stg_service *service, struct stg_error *err)
+{
+    const char *dir = service->state_dir;
+    int rc = stg_make_dirs(dir, 0700, err);
+    if (rc < 0)
+        return stg_error_advise(err, "check orchestrator.state_dir");
+    service->lock_fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (service->lock_fd < 0)
+        return stg_fail(err, errno, "check orchestrator.state_dir", "cannot open %s: %m", dir);
+    if (flock(service->lock_fd, LOCK_EX | LOCK_NB) < 0)
+        return stg_fail(err, EBUSY, "stop it, or give this one another orchestrator.state_dir",
+                        "another orchestrator is using %s", dir);
+    /* SQLite would make the file readable by all, and gives its journal the file's mode. */
+    STG_AUTO_FREE char *path = stg_format("%s/catalog.db", dir);
+    int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return stg_fail(err, errno, "check orchestrator.state_dir", "cannot open %s: %m", path);
+    close(fd);
+    return stg_catalog_open(path, &service->catalog, err);
+}
+
+static void log_libevent(int severity, const char *message)
+{
+    static struct stg_log_limit limit;
+    if (severity >= EVENT_LOG_WARN)
+        stg_log_limited(&limit, "libevent: %s", message);
+}
+
+static int make_parts(struct stg_service *service, const struct stg_key *key, struct stg_error *err)
+{
+    event_set_log_callback(log_libevent);
+    if (evthread_use_pthreads() < 0 || !(service->base = event_base_new()) ||
+        !(service->summons = event_new(service->base, -1, 0, on_summons, service)))
+        return stg_fail(err, EIO, NULL, "cannot start libevent");
+    service->people = stg_people_new(service->config, true);
+    service->stores = stg_stores_new(service->config);
+    service->tasks = stg_tasks_new(service);
+    service->threads = stg_threads_new(service);
+    service->upkeep = stg_upkeep_new(service);
+    service->names = stg_names_new();
+    service->exports = stg_exports_new();
+    service->listings = stg_listings_new();
+    const struct stg_server_setup setup = {
+        .base = service->base,
+        .config = service->config,
+        .key = key,
+        .routes = stg_routes,
+        .service = service,
+        .recognise = recognise,
+        .run = run_call,
+    };
+    int rc = stg_server_start(&setup, &service->server, err);
+    return rc < 0 ? rc : stg_clock_start(service, &service->clock, err);
+}
+
+static void *run(void *context)
+{
+    struct stg_service *service = context;
+    event_base_dispatch(service->base);
+    return NULL;
+}
+
+int stg_service_start(const struct stg_config *config, const struct stg_key *key,
+                      struct stg_service **out, struct stg_error *err)
+{
+    STG_AUTO(stg_service_stopp) struct stg_service *service = stg_alloc(1, sizeof *service);
+    service->config = stg_config_hold(config);
+    service->state_dir = stg_copy(config->orchestrator.state_dir);
+    service->lock_fd = -1;
+    sem_init(&service->answered, 0, 0);
+    if (open_state(service, err) < 0 || make_parts(service, key, err) < 0)
+        return -err->code;
+    int code = pthread_create(&service->thread, NULL, run, service);
+    if (code != 0)
+        return stg_fail(err, code, NULL, "cannot start a thread: %m");
+    service->running = true;
+    *out = STG_TAKE(service);
+    return 0;
+}
+
+/* Threads and tasks refer to calls, and calls to the listings, so they go in that order. */
+void stg_service_stop(struct stg_service *service)
+{
+    if (service->running) {
+        service->next_config = NULL;
+        event_active(service->summons, 0, 0);
+        pthread_join(service->thread, NULL);
+    }
+    stg_clock_stop(service->clock);
+    stg_threads_free(service->threads);
+    stg_tasks_free(service->tasks);
+    stg_server_free(service->server);
+    stg_upkeep_free(service->upkeep);
+    free(service->listings);
+    stg_exports_free(service->exports);
+    stg_names_free(service->names);
+    stg_stores_free(service->stores);
+    stg_people_free(service->people);
+    stg_catalog_close(service->catalog);
+    if (service->summons)
+        event_free(service->summons);
+    if (service->base)
+        event_base_free(service->base);
+    stg_close_fdp(&service->lock_fd);
+    sem_destroy(&service->answered);
+    stg_config_release(service->config);
+    free(service->state_dir);
+    free(service);
+}

@@ -1,0 +1,101 @@
+#include "work/orders.h"
+
+#include "catalog/ledger.h"
+#include "catalog/roster.h"
+#include "policy/seats.h"
+#include "shardstage/api.h"
+#include "shardstage/system.h"
+
+#include <errno.h>
+
+/* Returns the order's errno, and fills err if that is not 0. */
+static int outcome_of(const struct stg_holding *holding, const json_t *report,
+                      struct stg_error *err)
+{
+    const json_t *error = json_object_get(report, "error");
+    if (json_is_object(error))
+        return -stg_json_to_error(error, err);
+    if (holding->have != holding->asked || (!holding->asked && holding->bytes > 0))
+        return -stg_fail(err, EIO, "see the node's log", "it does not hold what it was told to");
+    return 0;
+}
+
+/* Returns the text of the error to record, if any. */
+static char *end_order(struct stg_holding *holding, const json_t *report)
+{
+    struct stg_error error;
+    int code = outcome_of(holding, report, &error);
+    stg_holding_finish(holding, code, stg_wall_ms());
+    if (!holding->failed)
+        return NULL;
+    if (code != ESTALE)
+        stg_error_wrap(&error, "node %s", holding->node->name);
+    STG_AUTO_JSON json_t *json = stg_json_from_error(&error);
+    return json_dumps(json, JSON_COMPACT);
+}
+
+static void count_damage(struct stg_db *db, const struct stg_record *record, int64_t stripes)
+{
+    if (stripes > 0)
+        stg_db_run(db,
+                   "UPDATE versions SET damaged_stripes = damaged_stripes + ?"
+                   " WHERE id IN (SELECT version FROM files WHERE object = ?)",
+                   stripes, record->object);
+}
+
+void stg_report_take(struct stg_catalog *catalog, struct stg_node *node, const json_t *report)
+{
+    struct stg_id hash;
+    if (!stg_id_parse(stg_json_string(report, "id"), &hash))
+        return;
+    struct stg_drive *drive = stg_roster_find_drive(node, stg_json_string(report, "drive"));
+    uint64_t bytes = STG_MAX(stg_json_int(report, "bytes"), 0);
+    bool listing = node->contact.inventory == STG_INVENTORY_OPEN;
+    struct stg_record *record = stg_ledger_load(catalog, stg_ledger_find(catalog, &hash));
+    if (!record) {
+        if (listing && drive)
+            drive->unknown_bytes += bytes;
+        return;
+    }
+    struct stg_placement *placement = &record->placement;
+    struct stg_holding *holding = stg_seat_find(placement, node);
+    if (!holding) {
+        holding = &placement->holdings[placement->count++];
+        *holding = (struct stg_holding){ .node = node };
+    }
+    if (drive && bytes > 0)
+        holding->drive = drive;
+    holding->have =
+        stg_json_slots(report, "slots") & stg_slots_all(placement->size, placement->stripe_size);
+    holding->bytes = bytes;
+    bool ends = stg_json_int(report, "order") == holding->serial &&
+                (holding->phase == STG_SENT || holding->phase == STG_TO_SEND);
+    STG_AUTO_FREE char *error = ends ? end_order(holding, report) : NULL;
+    record->error = error;
+    count_damage(catalog->db, record, stg_json_int(report, "damaged_stripes"));
+    if (listing)
+        stg_db_run(catalog->db, "INSERT OR IGNORE INTO inventory VALUES (?, ?)", node->id,
+                   record->object);
+    stg_ledger_settle(catalog, record);
+}
+
+void stg_inventory_begin(struct stg_catalog *catalog, struct stg_node *node)
+{
+    stg_db_run(catalog->db, "DELETE FROM inventory WHERE node = ?", node->id);
+    for (size_t i = 0; i < node->drive_count; i++)
+        node->drives[i].unknown_bytes = 0;
+    node->contact.inventory = STG_INVENTORY_OPEN;
+    node->dirty = true;
+}
+
+void stg_inventory_end(struct stg_catalog *catalog, struct stg_node *node)
+{
+    if (stg_db_run(catalog->db,
+                   "UPDATE holdings SET have = 0, bytes = 0 WHERE node = ?1 AND bytes > 0 AND NOT"
+                   " EXISTS (SELECT 1 FROM inventory WHERE node = ?1 AND object = holdings.object)",
+                   node->id) > 0)
+        stg_roster_unsettle(catalog, node);
+    stg_db_run(catalog->db, "DELETE FROM inventory WHERE node = ?", node->id);
+    node->contact.inventory = STG_INVENTORY_DONE;
+    node->dirty = true;
+}
