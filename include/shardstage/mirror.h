@@ -64,8 +64,9 @@ void stg_volume_note_search(struct stg_volume *volume);
 size_t stg_volume_holders(struct stg_volume *volume, uint64_t entry, uint64_t slots,
                           uint32_t *nodes, size_t max_nodes);
 
-/* Downloads the hints if they are behind the namespace. Old hints stay when that fails. */
-void stg_volume_update_hints(struct stg_volume *volume);
+/* Downloads the hints if they are behind the namespace. Old hints stay when that fails. A caller
+ * that is hurried waits at most a second for a silent orchestrator. */
+void stg_volume_update_hints(struct stg_volume *volume, bool hurried);
 
 /* Says that a node lacked what the hints promise. Does not wait. */
 void stg_volume_doubt_hints(struct stg_volume *volume);

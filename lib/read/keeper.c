@@ -29,7 +29,7 @@ static bool stock_version(const struct stg_known_version *version, enum rank ran
 {
     struct stg_error ignored; /* whoever opens the version meets it again, and is told */
     if (rank == NEEDED)
-        stg_volume_update_hints(version->volume);
+        stg_volume_update_hints(version->volume, false);
     else if (version->files <= *spare_files)
         *spare_files -= version->files;
     else

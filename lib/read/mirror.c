@@ -17,6 +17,7 @@
 #define ANSWER_TIMEOUT_MS 4000
 #define RETRY_MS 250
 #define DOWNLOAD_TIMEOUT_MS 120000
+#define DOWNLOAD_CHECK_MS 500
 #define SPARING_BURST 20
 #define SPARING_INTERVAL_MS 1000
 
@@ -102,10 +103,11 @@ static void save(struct stg_mirror *mirror)
     stg_mirror_sweep(mirror->config->view.state_dir, names, false);
 }
 
-static void suspect_silence(struct stg_mirror *mirror)
+static void suspect_silence(struct stg_mirror *mirror, int contact)
 {
-    int prompt = STG_CONTACT_PROMPT;
-    atomic_compare_exchange_strong(&mirror->contact, &prompt, STG_CONTACT_LATE);
+    int known = mirror->contact;
+    if (known < contact)
+        atomic_compare_exchange_strong(&mirror->contact, &known, contact);
 }
 
 struct follower {
@@ -152,14 +154,14 @@ static void *follow(void *argument)
 
 bool stg_mirror_sync(struct stg_mirror *mirror)
 {
-    if (mirror->contact == STG_CONTACT_PROMPT && !mirror->stopping) {
+    if (mirror->contact < STG_CONTACT_LATE && !mirror->stopping) {
         STG_AUTO(stg_api_freep) struct stg_api *api = stg_api_new(mirror->config, mirror->key);
         struct stg_error err;
         int rc = ask(mirror, api, !mirror->heard, 0, SYNC_TIMEOUT_MS, &err);
         if (rc == 0)
             return true;
         if (rc == -ETIMEDOUT)
-            suspect_silence(mirror);
+            suspect_silence(mirror, STG_CONTACT_LATE);
     }
     /* Only a network can hide an orchestrator that goes on adding names. */
     return mirror->heard && !mirror->config->cluster.orchestrator;
@@ -177,22 +179,29 @@ void stg_mirror_sync_sparingly(struct stg_mirror *mirror)
 
 struct download {
     struct stg_mirror *mirror;
+    bool hurried;
     int64_t check_at_ms;
 };
 
+/* A download may rightly take long, so the follower is made to ask a quick question meanwhile. */
 static bool download_gives_up(void *context)
 {
     struct download *download = context;
     if (stg_now_ms() >= download->check_at_ms) {
-        download->check_at_ms = stg_now_ms() + SYNC_TIMEOUT_MS;
-        suspect_silence(download->mirror);
+        if (download->hurried && download->mirror->contact != STG_CONTACT_PROMPT)
+            return true;
+        download->check_at_ms = stg_now_ms() + DOWNLOAD_CHECK_MS;
+        suspect_silence(download->mirror, STG_CONTACT_UNSURE);
     }
     return download->mirror->stopping || download->mirror->contact == STG_CONTACT_SILENT;
 }
 
-int stg_mirror_download(struct stg_mirror *mirror, const char *path, int fd, struct stg_error *err)
+int stg_mirror_download(struct stg_mirror *mirror, const char *path, int fd, bool hurried,
+                        struct stg_error *err)
 {
-    struct download download = { mirror, stg_now_ms() + SYNC_TIMEOUT_MS };
+    struct download download = { mirror, hurried, stg_now_ms() };
+    if (mirror->contact == STG_CONTACT_PROMPT)
+        download.check_at_ms += DOWNLOAD_CHECK_MS;
     STG_AUTO(stg_api_freep) struct stg_api *api = stg_api_new(mirror->config, mirror->key);
     stg_api_on_wait(api, download_gives_up, &download);
     int rc = download_gives_up(&download)

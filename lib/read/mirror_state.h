@@ -12,6 +12,7 @@
 
 enum stg_contact {
     STG_CONTACT_PROMPT, /* the last call was answered, or refused at once */
+    STG_CONTACT_UNSURE, /* a download is taking long, and the follower is finding out why */
     STG_CONTACT_LATE,   /* a caller waited in vain, and the follower is finding out why */
     STG_CONTACT_SILENT, /* the follower waited in vain too */
 };
@@ -69,8 +70,10 @@ struct stg_volume *stg_volume_new(struct stg_mirror *mirror, const char *name,
 int stg_volume_save_manifest(struct stg_volume *volume, struct stg_error *err);
 bool stg_volume_hints_current(struct stg_volume *volume);
 
-/* Downloads path to fd, for as long as the orchestrator shows signs of life. */
-int stg_mirror_download(struct stg_mirror *mirror, const char *path, int fd, struct stg_error *err);
+/* Downloads path to fd, for as long as the orchestrator shows signs of life. One that is
+ * hurried ends after a second without any. */
+int stg_mirror_download(struct stg_mirror *mirror, const char *path, int fd, bool hurried,
+                        struct stg_error *err);
 void stg_mirror_pause(struct stg_mirror *mirror, int64_t duration_ms);
 
 /* Deletes the files of versions that are not in names, and with leftovers, unfinished downloads. */

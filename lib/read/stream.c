@@ -184,7 +184,7 @@ static void prepare_hints(struct stg_volume *volume, uint64_t entry)
 {
     uint32_t node;
     if (stg_volume_holders(volume, entry, UINT64_MAX, &node, 1) == 0)
-        stg_volume_update_hints(volume);
+        stg_volume_update_hints(volume, true);
 }
 
 int stg_stream_open(struct stg_reader *reader, struct stg_volume *volume, uint64_t entry,

@@ -69,7 +69,7 @@ static bool map_saved(const struct stg_volume *volume, const struct file_kind *k
     return fd >= 0 && map_checked(volume, kind, fd, out, &ignored) == 0;
 }
 
-static int download(const struct stg_volume *volume, const struct file_kind *kind,
+static int download(const struct stg_volume *volume, const struct file_kind *kind, bool hurried,
                     struct mapped *out, struct stg_error *err)
 {
     const char *folder = volume->mirror->config->view.state_dir;
@@ -79,7 +79,7 @@ static int download(const struct stg_volume *volume, const struct file_kind *kin
     STG_AUTO_CLOSE int fd = mkostemp(partial, O_CLOEXEC);
     if (fd < 0)
         return stg_fail(err, errno, "check view.state_dir", "cannot write in %s: %m", folder);
-    int rc = stg_mirror_download(volume->mirror, route, fd, err);
+    int rc = stg_mirror_download(volume->mirror, route, fd, hurried, err);
     if (rc == 0)
         rc = map_checked(volume, kind, fd, out, err);
     /* The mapping serves this process even if the file cannot be kept for the next. */
@@ -107,7 +107,7 @@ int stg_volume_manifest(struct stg_volume *volume, const struct stg_manifest **o
         struct mapped file = { 0 };
         set_fetching_manifest(volume, true);
         if (!volume->manifest && !map_saved(volume, &manifest_kind, &file))
-            rc = download(volume, &manifest_kind, &file, err);
+            rc = download(volume, &manifest_kind, false, &file, err);
         if (file.manifest)
             volume->manifest = file.manifest;
         set_fetching_manifest(volume, false);
@@ -121,7 +121,7 @@ int stg_volume_save_manifest(struct stg_volume *volume, struct stg_error *err)
     STG_AUTO_FREE char *path = path_of(volume, &manifest_kind);
     STG_AUTO(unmap) struct mapped file = { 0 };
     set_fetching_manifest(volume, true);
-    int rc = access(path, F_OK) == 0 ? 0 : download(volume, &manifest_kind, &file, err);
+    int rc = access(path, F_OK) == 0 ? 0 : download(volume, &manifest_kind, false, &file, err);
     set_fetching_manifest(volume, false);
     return rc;
 }
@@ -143,7 +143,7 @@ static bool claim_hints(struct stg_volume *volume)
     int64_t until_ms = stg_now_ms() + HINTS_WAIT_MS;
     STG_HOLD(&volume->lock);
     while (volume->fetching_hints) {
-        if (volume->mirror->contact != STG_CONTACT_PROMPT ||
+        if (volume->mirror->contact >= STG_CONTACT_LATE ||
             !stg_wait_until(&volume->idle, &volume->lock, until_ms))
             return false;
     }
@@ -162,7 +162,7 @@ static void install_hints(struct stg_volume *volume, struct mapped *file, uint64
     file->hints = old;
 }
 
-void stg_volume_update_hints(struct stg_volume *volume)
+void stg_volume_update_hints(struct stg_volume *volume, bool hurried)
 {
     if (!claim_hints(volume))
         return;
@@ -173,7 +173,7 @@ void stg_volume_update_hints(struct stg_volume *volume)
         install_hints(volume, &file, stg_hints_info(file.hints)->epoch);
     bool failed = false;
     if (!stg_volume_hints_current(volume)) {
-        failed = download(volume, &hints_kind, &file, &err) < 0;
+        failed = download(volume, &hints_kind, hurried, &file, &err) < 0;
         if (!failed)
             install_hints(volume, &file, epoch);
     }

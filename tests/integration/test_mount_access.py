@@ -124,11 +124,11 @@ def test_without_fuse_the_view_fails_at_start_with_enodev_and_a_remedy(cluster):
     cluster.kill("fuse", signal.SIGTERM)
 
     def start(*options, **more):
-        script = OWN_DEV + 'exec shardstage-fuse "$@"'
+        script = OWN_DEV + 'exec shardstage-fuse "$@" 3>&1'
         command = ["unshare", "--mount", "sh", "-ec", script, "sh", *options]
         return cluster.execute(*command, expect=1, **more)
 
-    verdict = start("--ready-fd", 1, text=False).stdout
+    verdict = start("--ready-fd", 3, text=False).stdout
     assert int.from_bytes(verdict[:4], sys.byteorder) == errno.ENODEV
     message = start().stderr
     assert "/dev/fuse" in message and "modprobe fuse" in message

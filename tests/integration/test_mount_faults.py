@@ -44,7 +44,7 @@ def saved(cluster, pattern):
 
 def restart_view_alone(cluster):
     cluster.kill("fuse", signal.SIGTERM)
-    view = cluster.spawn("shardstage-fuse", "--ready-fd", 1, text=False)
+    view = cluster.spawn("sh", "-c", "exec shardstage-fuse --ready-fd 3 3>&1", text=False)
     assert view.stdout.read(4) == bytes(4), view.stderr.read()
     return view
 
