@@ -70,19 +70,32 @@ def test_a_replaced_object_gives_eio_and_show_names_it(make_cluster, store, opti
     assert (folder / max(FILES)).read_bytes() == FILES[max(FILES)]
 
 
-def test_store_faults_are_retried_and_past_the_deadline_give_eio(make_cluster, proxy, bucket):
-    cluster = make_cluster(env=proxy.env, settings={"store.default.timeout": "2s"})
+def test_cut_replies_and_throttling_are_retried(make_cluster, proxy, bucket):
+    cluster = make_cluster(env=proxy.env)
     cluster.run("add", "set", bucket.put_all("set/", FILES))
-    folder = cluster.path("set")
-
-    proxy.fail(503, "SlowDown")
-    with failing_with(errno.EIO):
-        (folder / FIRST).read_bytes()
-
-    proxy.heal()
     proxy.cut(0.6, times=2)
     proxy.fail(503, "SlowDown", times=2)
-    assert_identical(folder, FILES)
+
+    assert_identical(cluster.path("set"), FILES)
+    assert [request.status for request in proxy.reads].count(503) == 2
+
+
+def test_past_the_stores_deadline_a_read_gives_eio_until_it_is_back(make_cluster, proxy, bucket):
+    cluster = make_cluster(env=proxy.env, settings={"store.default.timeout": "1s"})
+    cluster.run("add", "set", bucket.put_all("set/", FILES))
+    proxy.fail(503, "SlowDown")
+
+    with open(cluster.path("set") / FIRST, "rb", buffering=0) as file:
+        with failing_with(errno.EIO):
+            file.read(1)
+        assert "SlowDown" in cluster.log("fuse")
+
+        def reads():
+            with contextlib.suppress(OSError):
+                return os.pread(file.fileno(), 3 * MIB, 0) == FILES[FIRST]
+
+        proxy.heal()
+        wait_until(reads, "the same descriptor to read again")
 
 
 def test_a_reader_of_a_stalled_store_can_be_killed_and_stops_no_other(make_cluster, proxy, bucket):
