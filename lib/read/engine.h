@@ -132,6 +132,7 @@ struct stg_lane {
     struct stg_queue queue;
     pthread_cond_t wake;
     struct stg_lane_worker workers[STG_LANE_WORKERS];
+    uint64_t backlog_bytes; /* queued and sent */
     uint64_t pace_bytes;
     int64_t paced_ms; /* when it last completed a fair amount of work */
 };

@@ -36,6 +36,8 @@ struct stg_piece *stg_piece_new(struct stg_stream *stream, uint64_t offset, uint
 
 void stg_piece_take_back(struct stg_piece *piece)
 {
+    if (piece->queued_in && piece->lane)
+        piece->lane->backlog_bytes -= piece->length;
     if (piece->queued_in)
         TAILQ_REMOVE(piece->queued_in, piece, in_queue);
     piece->queued_in = NULL;
@@ -48,6 +50,8 @@ static void move(struct stg_piece *piece, struct stg_pieces *list, enum stg_piec
     TAILQ_INSERT_TAIL(list, piece, in_queue);
     piece->queued_in = list;
     piece->state = state;
+    if (piece->lane)
+        piece->lane->backlog_bytes += piece->length;
 }
 
 void stg_piece_enqueue(struct stg_piece *piece, struct stg_queue *queue)

@@ -13,6 +13,9 @@
 #define WINDOW_GROWTH 16
 #define HEADER_BYTES (64 * STG_KIB) /* a look at a file's start is not a scan */
 
+/* Within this, a stripe stays with one node, whose drive then reads it in order. */
+#define BACKLOG_STEP_BYTES (2 * STG_MIB)
+
 #define PROBE_INTERVAL_MS 250
 #define FIRST_REST_MS 5000
 #define LONGEST_REST_MS 60000
@@ -161,7 +164,7 @@ uint64_t stg_stripe_key(const struct stg_id *object, uint64_t stripe)
 /* Rendezvous hashing within a rank; the lowest score wins. */
 static uint64_t score(unsigned rank, uint64_t node_key, uint64_t key)
 {
-    return (uint64_t)rank << 56 | mix(node_key ^ key) >> 8;
+    return (uint64_t)rank << 48 | mix(node_key ^ key) >> 16;
 }
 
 int stg_choose_holder(const struct stg_candidate *candidates, size_t count, enum stg_standing worst,
@@ -172,6 +175,7 @@ int stg_choose_holder(const struct stg_candidate *candidates, size_t count, enum
     for (size_t i = 0; i < count; i++) {
         const struct stg_candidate *node = &candidates[i];
         unsigned rank = node->standing * 16U + !node->holder * 8U + !node->up * 4U + node->distance;
+        rank = rank << 8 | (unsigned)STG_MIN(node->backlog_bytes / BACKLOG_STEP_BYTES, 255);
         if (node->standing <= worst && score(rank, node->key, spread) < lowest) {
             lowest = score(rank, node->key, spread);
             best = (int)i;

@@ -79,15 +79,17 @@ struct stg_candidate {
     uint64_t key; /* stg_name_key of its name */
     enum stg_distance distance;
     enum stg_standing standing;
-    bool up;     /* in the orchestrator's opinion */
-    bool holder; /* according to the hints */
+    bool up;                /* in the orchestrator's opinion */
+    bool holder;            /* according to the hints */
+    uint64_t backlog_bytes; /* that this reader has asked of it and not yet got */
 };
 
 uint64_t stg_name_key(const char *name);
 uint64_t stg_stripe_key(const struct stg_id *object, uint64_t stripe);
 
 /* The nearest candidate whose standing is no worse than worst, or -1. Equals are told apart by
- * spread, which should differ from stripe to stripe and from host to host. */
+ * their backlog and then by spread, which should differ from stripe to stripe and from host to
+ * host. */
 int stg_choose_holder(const struct stg_candidate *candidates, size_t count, enum stg_standing worst,
                       uint64_t spread);
 

@@ -29,6 +29,7 @@ static void add_candidate(struct stg_reader *reader, size_t *count, struct stg_p
         .standing = stg_health_standing(&peer->health, now_ms),
         .up = peer->up,
         .holder = holder,
+        .backlog_bytes = peer->lanes[STG_LANE_HITS].backlog_bytes,
     };
 }
 

@@ -115,6 +115,19 @@ static void the_nearest_holder_that_is_well_is_chosen(void **state)
     assert_int_equal(stg_choose_holder(nodes, 4, STG_NODE_RESTING, 99), 2);
 }
 
+static void of_equally_near_holders_the_least_busy_is_chosen(void **state)
+{
+    (void)state;
+    struct stg_candidate nodes[3];
+    make_equals(nodes, 3);
+    nodes[0].distance = nodes[1].distance = STG_THIS_RACK;
+    for (uint64_t spread = 0; spread < 100; spread++) {
+        nodes[spread % 2].backlog_bytes = 8 * STG_MIB;
+        nodes[1 - spread % 2].backlog_bytes = STG_GIB;
+        assert_int_equal(stg_choose_holder(nodes, 3, STG_NODE_WELL, spread), spread % 2);
+    }
+}
+
 static void fetchers_share_the_stripes_and_a_lost_one_moves_only_its_own(void **state)
 {
     (void)state;
@@ -170,6 +183,7 @@ int main(void)
         cmocka_unit_test(a_slow_node_rests_for_longer_each_time),
         cmocka_unit_test(a_node_that_was_stopped_is_well_once_it_answers),
         cmocka_unit_test(the_nearest_holder_that_is_well_is_chosen),
+        cmocka_unit_test(of_equally_near_holders_the_least_busy_is_chosen),
         cmocka_unit_test(fetchers_share_the_stripes_and_a_lost_one_moves_only_its_own),
         cmocka_unit_test(an_allowance_gives_a_burst_and_then_a_rate),
         cmocka_unit_test(spare_buffers_are_reused_and_count_against_the_budget),
