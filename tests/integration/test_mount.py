@@ -6,6 +6,7 @@ import os
 import random
 import re
 import stat
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -14,7 +15,7 @@ import pytest
 from support import machine, needs
 from support.faulty_s3 import FaultyS3
 from support.reading import assert_identical
-from support.shards import KIB, MIB, digests, random_bytes, tree_digests
+from support.shards import KIB, MIB, digests, random_bytes, random_files, tree_digests
 from support.waiting import wait_until
 
 BIG = random_bytes(5 * MIB + 123)
@@ -248,3 +249,30 @@ def test_many_open_files_stay_within_the_memory_budget(make_cluster, directory_s
 
     # A sanitizer keeps freed memory back.
     assert grown < 48 * MIB or "san.so" in Path(f"/proc/{pid}/maps").read_text()
+
+
+def test_opens_never_fail_while_files_are_staged_and_evicted_under_them(cluster, store):
+    files = random_files(2, 200 * KIB)
+    cluster.run("add", "set", store.put_all("set/", files))
+    folder = cluster.path("set")
+    # An object is cached once, so this name can stage and evict what is open under the other.
+    cluster.run("add", "twin", store.url("set/"))
+    done = threading.Event()
+
+    def read_on(seed):
+        draw = random.Random(seed)
+        while not done.wait(0.001):
+            name = draw.choice(list(files))
+            with open(folder / name, "rb") as held:
+                identical = (folder / name).read_bytes() == held.read() == files[name]
+                assert identical
+
+    with ThreadPoolExecutor(4) as pool:
+        readers = pool.map(read_on, range(4))
+        try:
+            for _ in range(5):
+                for command in ("pin", "unpin", "evict"):
+                    cluster.run(command, "twin")
+        finally:
+            done.set()
+        list(readers)
