@@ -15,9 +15,7 @@ static bool is_up(const struct stg_holding *holding)
 
 uint64_t stg_holding_sure(const struct stg_holding *holding)
 {
-    if (!is_up(holding))
-        return 0;
-    return holding->phase == STG_SENT ? holding->have & holding->asked : holding->have;
+    return is_up(holding) ? holding->have : 0;
 }
 
 /* The slots of which there are enough copies, among those that stay or among all. */
@@ -82,9 +80,21 @@ static void update_phase(const struct stg_placement *placement, struct stg_holdi
         holding->priority = placement->priority;
 }
 
-void stg_direct(struct stg_placement *placement)
+/* A node that is fetching a slot may have been given any holder as its source. */
+static uint64_t safe_to_drop(const struct stg_placement *placement)
 {
     uint64_t safe = covered(placement, true);
+    for (size_t i = 0; i < placement->count && placement->copies > 0; i++) {
+        const struct stg_holding *holding = &placement->holdings[i];
+        if (is_up(holding) && (holding->phase == STG_SENT || holding->phase == STG_TO_SEND))
+            safe &= ~(holding->asked & ~holding->have);
+    }
+    return safe;
+}
+
+void stg_direct(struct stg_placement *placement)
+{
+    uint64_t safe = safe_to_drop(placement);
     uint64_t at_peers = 0;
     for (size_t i = 0; i < placement->count; i++)
         at_peers |= stg_holding_sure(&placement->holdings[i]);
@@ -94,9 +104,7 @@ void stg_direct(struct stg_placement *placement)
     for (size_t i = 0; i < placement->count; i++) {
         struct stg_holding *holding = &placement->holdings[i];
         holding->keep = holding->want | (holding->have & ~safe);
-        uint64_t more = holding->phase == STG_SENT ? 0 : holding->have;
-        if (can_be_asked_for_more(holding))
-            more |= at_peers;
+        uint64_t more = holding->have | (can_be_asked_for_more(holding) ? at_peers : 0);
         ask(holding, holding->keep & (holding->asked | more));
         holding->verify &= holding->asked != 0;
         wanted |= holding->want;

@@ -24,7 +24,7 @@ struct stg_holding {
     uint64_t want;           /* where things should end up */
     uint64_t keep;           /* want, and what must stay until others have it; this is charged */
     uint64_t asked;          /* the last order: keep, less what another node is fetching first */
-    uint64_t have;           /* the last report */
+    uint64_t have;           /* the last report, less what it has since been told to drop */
     uint64_t bytes;          /* of all its complete stripes */
     bool displaced;          /* lost its slots through absence, and may have them back */
     bool verify;

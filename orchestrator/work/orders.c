@@ -74,7 +74,7 @@ static int64_t send_order(struct stg_catalog *catalog, const struct stg_node *no
         if (holding->node != node)
             continue;
         json_array_append_new(orders, describe(catalog->db, record, holding));
-        stg_db_run(catalog->db, "UPDATE holdings SET phase = ? WHERE object = ? AND node = ?",
+        stg_db_run(catalog->db, "UPDATE holdings SET phase = ?, have = have & asked WHERE object = ? AND node = ?",
                    STG_SENT, object, node->id);
         return (int64_t)stg_slots_bytes(record->placement.size, record->placement.stripe_size,
                                         holding->asked & ~holding->have);

@@ -65,11 +65,13 @@ void stg_report_take(struct stg_catalog *catalog, struct stg_node *node, const j
     }
     if (drive && bytes > 0)
         holding->drive = drive;
-    holding->have =
-        stg_json_slots(report, "slots") & stg_slots_all(placement->size, placement->stripe_size);
+    bool ordered = holding->phase == STG_SENT || holding->phase == STG_TO_SEND;
+    bool ends = ordered && stg_json_int(report, "order") == holding->serial;
+    /* A report that crossed an order may name slots that the node is now dropping. */
+    uint64_t believed = ordered && !ends ? holding->have | holding->asked : UINT64_MAX;
+    holding->have = stg_json_slots(report, "slots") & believed &
+                    stg_slots_all(placement->size, placement->stripe_size);
     holding->bytes = bytes;
-    bool ends = stg_json_int(report, "order") == holding->serial &&
-                (holding->phase == STG_SENT || holding->phase == STG_TO_SEND);
     STG_AUTO_FREE char *error = ends ? end_order(holding, report) : NULL;
     record->error = error;
     count_damage(catalog->db, record, stg_json_int(report, "damaged_stripes"));
