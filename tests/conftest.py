@@ -7,6 +7,7 @@ import pytest
 
 from support import machine, needs
 from support.cluster import Cluster
+from support.faulty_s3 import FaultyS3
 from support.minio import Minio
 from support.sandbox import Sandbox, copy_programs
 from support.site import Site
@@ -66,6 +67,13 @@ def private_minio():
 @pytest.fixture
 def bucket(minio):
     return minio.new_bucket()
+
+
+@pytest.fixture
+def proxy(minio):
+    """Records and disturbs the requests of a cluster that is made with env=proxy.env."""
+    with FaultyS3(minio) as faulty:
+        yield faulty
 
 
 @pytest.fixture

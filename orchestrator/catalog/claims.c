@@ -30,6 +30,14 @@ int64_t stg_pin_remove(struct stg_catalog *catalog, int64_t dataset, int64_t ver
                       user, dataset, version);
 }
 
+bool stg_pins_all_partial(struct stg_catalog *catalog, int64_t version)
+{
+    return stg_db_number(catalog->db,
+                         "SELECT min(partial) FROM pins JOIN versions v ON v.id = version"
+                         " WHERE follows AND dataset = (SELECT dataset FROM newest WHERE id = ?)",
+                         version);
+}
+
 void stg_pins_move(struct stg_catalog *catalog, int64_t dataset, int64_t newest)
 {
     stg_db_run(catalog->db, "UPDATE OR REPLACE pins SET version = ?2 WHERE " FOLLOWING, dataset,

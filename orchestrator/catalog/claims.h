@@ -21,6 +21,8 @@ int64_t stg_pin_remove(struct stg_catalog *catalog, int64_t dataset, int64_t ver
 
 /* Moves pins to the newest version of their dataset, where that is staged. */
 void stg_pins_follow(struct stg_catalog *catalog);
+/* Whether this version is the newest, and every pin that follows it is partial. */
+bool stg_pins_all_partial(struct stg_catalog *catalog, int64_t version);
 /* Moves this dataset's now. */
 void stg_pins_move(struct stg_catalog *catalog, int64_t dataset, int64_t newest);
 

@@ -27,26 +27,16 @@ static int answer(struct stg_service *service, struct stg_call *call, struct stg
 static int stage_for_pins(struct stg_service *service, struct stg_call *call, struct stg_error *err)
 {
     (void)err;
-    bool partial = stg_db_number(service->catalog->db,
-                                 "SELECT min(partial) FROM pins p JOIN versions v ON v.id = version"
-                                 " WHERE follows AND dataset ="
-                                 " (SELECT dataset FROM versions WHERE id = ?)",
-                                 call->mark);
+    bool partial = stg_pins_all_partial(service->catalog, call->mark);
     return stg_admit(service, call, call->mark, partial, answer);
 }
 
-/* A partial pin has filled the cache, so it cannot wait for a second part to be staged beside
- * the first. It moves at once, and what the versions share stays. */
-static bool prepare_pins(struct stg_catalog *catalog, int64_t dataset, int64_t newest)
+static bool pins_are_behind(struct stg_db *db, int64_t dataset, int64_t newest)
 {
-    STG_AUTO_NUMBERS partial =
-        stg_db_numbers(catalog->db,
-                       "SELECT DISTINCT partial FROM pins JOIN versions v ON v.id = version"
-                       " WHERE follows AND dataset = ? AND version != ? ORDER BY partial",
-                       dataset, newest);
-    if (partial.count > 0 && partial.items[0])
-        stg_pins_move(catalog, dataset, newest);
-    return partial.count > 0;
+    return stg_db_number(db,
+                         "SELECT 1 FROM pins JOIN versions v ON v.id = version"
+                         " WHERE follows AND dataset = ? AND version != ?",
+                         dataset, newest);
 }
 
 /* The older versions stay, so the scope has to go on covering them. */
@@ -75,7 +65,7 @@ static int publish(struct stg_service *service, struct stg_call *call, struct st
         stg_version_publish(catalog, &dataset, listing->version);
     stg_listing_end(service, call);
     call->mark = stg_version_find(catalog, dataset.id, 0);
-    bool moving = prepare_pins(catalog, dataset.id, call->mark);
+    bool moving = pins_are_behind(catalog->db, dataset.id, call->mark);
     call->reply = json_pack("{s:b, s:b}", "changed", changed, "pins_moving", moving);
     return moving ? stg_call_wait(call, STG_TOPIC_TIME, 0, stage_for_pins)
                   : answer(service, call, err);

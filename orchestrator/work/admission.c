@@ -1,5 +1,6 @@
 #include "work/admission.h"
 
+#include "catalog/claims.h"
 #include "catalog/space.h"
 #include "catalog/tallies.h"
 #include "shardstage/system.h"
@@ -102,6 +103,10 @@ static int begin(struct stg_catalog *catalog, struct admission *admission,
                "UPDATE versions SET goal = entries, used = ?1,"
                " priority = iif(kept = 0, ?1, priority) WHERE id = ?2",
                stg_wall_ms(), version->id);
+    /* A partial pin has filled the cache, so it cannot wait for a second part to be staged beside
+     * the first. It moves now, and what the two versions share stays. */
+    if (admission->partial && stg_pins_all_partial(catalog, version->id))
+        stg_pins_move(catalog, version->dataset, version->id);
     stg_turns_reset(&catalog->cluster);
     admission->begun = true;
     admission->kept_before = version->kept;

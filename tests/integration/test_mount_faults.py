@@ -8,7 +8,6 @@ import signal
 import pytest
 
 from support import machine, needs
-from support.faulty_s3 import FaultyS3
 from support.reading import InterruptedRead, assert_identical
 from support.shards import KIB, MIB, random_files
 from support.waiting import wait_until
@@ -20,12 +19,6 @@ FIRST = min(FILES)
 @pytest.fixture(autouse=True)
 def _needs_fuse():
     needs.fuse()
-
-
-@pytest.fixture
-def proxy(minio):
-    with FaultyS3(minio) as proxy:
-        yield proxy
 
 
 @contextlib.contextmanager

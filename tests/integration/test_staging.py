@@ -9,7 +9,6 @@ import subprocess
 import pytest
 
 from support import needs
-from support.faulty_s3 import FaultyS3
 from support.reading import assert_identical
 from support.shards import KIB, MIB, random_bytes, random_files
 from support.waiting import seconds_of, wait_until
@@ -18,12 +17,6 @@ from support.waiting import seconds_of, wait_until
 @pytest.fixture(autouse=True)
 def _mountable():
     needs.fuse()
-
-
-@pytest.fixture
-def proxy(minio):
-    with FaultyS3(minio) as proxy:
-        yield proxy
 
 
 def cache_files(folder):
