@@ -42,6 +42,8 @@ static const struct cli_option *find_option(const struct cli_command *command, c
 static int take_option(struct cli_args *args, char **words, struct stg_error *err)
 {
     const struct cli_option *option = find_option(args->command, words[0], err);
+    if (!option && args->command && args->command->takes_program && args->operand_count > 1)
+        return stg_error_advise(err, "put -- before the command to run");
     if (!option)
         return -EINVAL;
     const char *equals = strchr(words[0], '=');
@@ -75,13 +77,16 @@ static int check_operands(const struct cli_args *args, struct stg_error *err)
     char usage[160];
     snprintf(usage, sizeof usage, "usage: shardstage %s%s%s", command->name,
              command->operands ? " " : "", command->operands ? command->operands : "");
+    bool takes_source = command->operands && strstr(command->operands, "SOURCE");
+    if (takes_source && args->operand_count > 0 && strchr(args->operands[0], '/'))
+        return stg_fail(err, EINVAL, usage, "a name for the dataset comes before its source '%s'",
+                        args->operands[0]);
     if (args->operand_count < command->min_operands)
         return stg_fail(err, EINVAL, usage, "too few arguments for %s", command->name);
     if (command->takes_program && !(args->program && args->program[0]))
         return stg_fail(err, EINVAL, usage, "%s needs -- and then a command", command->name);
     if (args->operand_count <= command->max_operands)
         return 0;
-    bool takes_source = command->operands && strstr(command->operands, "SOURCE");
     return stg_fail(err, EINVAL,
                     takes_source ? "put a pattern in quotes, or the shell expands it" : usage,
                     "unexpected argument '%s'", args->operands[command->max_operands]);

@@ -42,9 +42,9 @@ static int run(struct cli *cli, struct stg_error *err)
     rc = cli_request_staging(cli, &ref, "/pin", body, &progress, err);
     if (rc < 0)
         return rc;
-    STG_AUTO_FREE char *remark = for_ms > 0
-                                     ? stg_format(", pinned for %s", stg_duration_text(for_ms).text)
-                                     : stg_copy(", pinned");
+    STG_AUTO_FREE char *remark =
+        for_ms > 0 ? stg_format(", pinned for %s", cli_args_value(&cli->args, "for"))
+                   : stg_copy(", pinned");
     return cli_finish_staging(cli, &(struct cli_wait){ 0 }, &progress, remark, err);
 }
 

@@ -1,11 +1,26 @@
 #include "dataset.h"
 #include "local/direct.h"
 
+#include "shardstage/system.h"
+
+#include <time.h>
+
 enum { LISTED_MAX = 20 };
+
+/* Adds how far off it is, since few people think in UTC. */
+static char *time_text(const char *rfc3339)
+{
+    struct tm fields = { 0 };
+    if (!strptime(rfc3339, "%Y-%m-%dT%H:%M:%S", &fields))
+        return stg_copy(rfc3339);
+    int64_t ahead_s = timegm(&fields) - stg_wall_ms() / 1000;
+    return stg_format(ahead_s > 0 ? "%s (in %s)" : "%s (%s ago)", rfc3339,
+                      stg_duration_text(STG_MAX(llabs(ahead_s), 1) * 1000).text);
+}
 
 static char *pin_text(const json_t *pin)
 {
-    const char *expires = stg_json_string(pin, "expires");
+    STG_AUTO_FREE char *expires = time_text(stg_json_string(pin, "expires"));
     return stg_format("%s, on version %" PRId64 "%s%s%s%s", stg_json_string(pin, "user"),
                       stg_json_int(pin, "version"), stg_json_bool(pin, "follows") ? "" : " only",
                       stg_json_bool(pin, "partial") ? ", partial" : "",
@@ -84,7 +99,8 @@ static void print_dataset(const struct cli *cli, const json_t *dataset)
         cli_field("format", "%s", stg_json_string(dataset, "format"));
     cli_field("layout", "%s, stripes of %s", layout, cli_bytes_text(dataset, "stripe_size").text);
     cli_field("owner", "%s", owner);
-    cli_field("listed", "%s", stg_json_string(dataset, "created"));
+    STG_AUTO_FREE char *listed = time_text(stg_json_string(dataset, "created"));
+    cli_field("listed", "%s", listed);
     print_versions(dataset);
     for (size_t i = 0; i < STG_COUNT(sections); i++)
         print_section(dataset, &sections[i]);

@@ -19,8 +19,8 @@ static int run(struct cli *cli, struct stg_error *err)
     else if (stg_json_int(reply, "removed") > 0)
         cli_say("unpinned %s; its data stays until the space is needed", cli_ref_text(&ref).text);
     else
-        cli_say("%s %s no pin on %s", user ? user : "you", user ? "has" : "have",
-                cli_ref_text(&ref).text);
+        cli_say("%s has no pin of %s%s", cli_ref_text(&ref).text, user ? "the user " : "yours",
+                user ? user : "");
     return 0;
 }
 

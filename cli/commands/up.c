@@ -1,5 +1,6 @@
 #include "local/fleet.h"
 #include "local/home.h"
+#include "local/places.h"
 #include "local/settings.h"
 #include "local/summary.h"
 #include "paths.h"
@@ -14,6 +15,7 @@ struct change {
     char *before; /* NULL if there was none */
     char *after;
     struct cli_ini ini;
+    struct stg_strings folders_before; /* of the cache */
 };
 
 static void change_clear(struct change *change)
@@ -22,14 +24,14 @@ static void change_clear(struct change *change)
     free(change->before);
     free(change->after);
     cli_ini_clear(&change->ini);
+    stg_strings_clear(&change->folders_before);
 }
 
-static int validate(const char *path, const char *text, const struct stg_strings *overrides,
-                    struct stg_error *err)
+static void drop_line_number(struct stg_error *err, size_t path_length)
 {
-    STG_AUTO(stg_config_releasep) struct stg_config *config = NULL;
-    struct stg_config_request request = { .path = path, .text = text, .overrides = overrides };
-    return stg_config_load(&request, &config, err);
+    const char *rest = err->cause + path_length;
+    rest += strspn(rest, ":0123456789");
+    stg_error_set(err, err->code, err->remedy, "%s", rest + strspn(rest, " "));
 }
 
 /* The new text has not been written, so its line numbers would mislead. Blame a --set that fails by
@@ -41,9 +43,17 @@ static int explain_refusal(const struct cli_args *args, const struct change *cha
     const char *setting;
     for (size_t i = 0; (setting = cli_args_nth(args, "set", i)); i++)
         stg_strings_add(&overrides, setting);
+    struct stg_config_request request = {
+        .path = change->path,
+        .text = change->before ? change->before : "",
+        .overrides = &overrides,
+    };
+    STG_AUTO(stg_config_releasep) struct stg_config *config = NULL;
     struct stg_error clearer;
-    if (validate(change->path, change->before ? change->before : "", &overrides, &clearer) < 0)
+    if (stg_config_load(&request, &config, &clearer) < 0)
         *err = clearer;
+    else if (stg_starts_with(err->cause, change->path))
+        drop_line_number(err, strlen(change->path));
     return -err->code;
 }
 
@@ -56,12 +66,18 @@ static int plan(const struct cli_args *args, const char *dir, struct change *cha
     if (rc < 0 && rc != -ENOENT)
         return rc;
     cli_ini_parse(&change->ini, change->before ? change->before : "");
+    const char *mount = cli_ini_get(&change->ini, "view", "mount", 0);
+    STG_AUTO_FREE char *old_mount = stg_copy(mount ? mount : "");
+    cli_settings_cache_folders(&change->ini, &change->folders_before);
     rc = cli_settings_apply(&change->ini, dir, args, err);
     if (rc < 0)
         return rc;
     change->after = cli_ini_text(&change->ini);
-    rc = validate(change->path, change->after, NULL, err);
-    return rc < 0 ? explain_refusal(args, change, err) : 0;
+    STG_AUTO(stg_config_releasep) struct stg_config *config = NULL;
+    struct stg_config_request request = { .path = change->path, .text = change->after };
+    if (stg_config_load(&request, &config, err) < 0)
+        return explain_refusal(args, change, err);
+    return cli_places_check_mount(config, strcmp(config->view.mount, old_mount) != 0, err);
 }
 
 static bool differs(const struct change *change)
@@ -89,6 +105,17 @@ static void undo(struct cli *cli, const struct cli_fleet *failed, const struct c
     }
     if (rc < 0)
         cli_warn("could not go back to the earlier settings: %s", err.cause);
+}
+
+static void tell_folders_left(const struct change *change)
+{
+    STG_AUTO(stg_strings_clear) struct stg_strings folders = { 0 };
+    cli_settings_cache_folders(&change->ini, &folders);
+    for (size_t i = 0; i < change->folders_before.count; i++) {
+        const char *folder = change->folders_before.items[i];
+        if (!cli_strings_contain(&folders, folder))
+            cli_note("no longer caching in %s; delete its objects/ to free the space", folder);
+    }
 }
 
 /* The daemons do not run in the caller's folder. */
@@ -125,11 +152,15 @@ static int run(struct cli *cli, struct stg_error *err)
         rc = stg_write_file(change.path, change.after, strlen(change.after), 0644, err);
     if (rc < 0)
         return rc;
-    STG_AUTO(cli_fleet_clear) struct cli_fleet fleet = { .dir = dir };
+    STG_AUTO(cli_fleet_clear)
+    struct cli_fleet fleet = { .dir = dir, .reconfigured = differs(&change) };
     rc = cli_fleet_converge(&fleet, cli, &change.ini, err);
     if (rc < 0 && differs(&change))
         undo(cli, &fleet, &change);
-    return rc < 0 ? rc : cli_summary_print(cli, &fleet, cli_settings_trial_nodes(&change.ini), err);
+    if (rc < 0)
+        return rc;
+    tell_folders_left(&change);
+    return cli_summary_print(cli, &fleet, cli_settings_trial_nodes(&change.ini), err);
 }
 
 const struct cli_command cli_command_up = {

@@ -8,6 +8,7 @@
 
 struct cli_fleet {
     const char *dir;
+    bool reconfigured;          /* the caller has just changed its configuration */
     struct stg_strings started; /* names of daemons, filled by the calls below */
     struct stg_strings stopped;
     bool was_running;         /* some daemon was */

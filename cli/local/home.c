@@ -1,11 +1,11 @@
 #include "local/home.h"
 
+#include "local/places.h"
 #include "output.h"
 #include "paths.h"
 
 #include "shardstage/system.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
@@ -60,18 +60,6 @@ char *cli_home_choose(const struct cli_args *args, struct stg_error *err)
     return cli_path_resolve(fallback, err);
 }
 
-static bool is_empty(const char *dir)
-{
-    DIR *listing = opendir(dir);
-    if (!listing)
-        return false;
-    int entries = 0;
-    while (entries <= 2 && readdir(listing))
-        entries++;
-    closedir(listing);
-    return entries <= 2;
-}
-
 int cli_home_create(const char *dir, struct stg_error *err)
 {
     static const struct {
@@ -83,7 +71,7 @@ int cli_home_create(const char *dir, struct stg_error *err)
                         "%s holds a configuration that `shardstage up` did not write", dir);
     /* Root serves everyone, also from a folder that mktemp or a strict umask closed. One that
      * holds other things is not ours to open. */
-    if (geteuid() == 0 && is_empty(dir) && chmod(dir, 0755) < 0)
+    if (geteuid() == 0 && cli_places_is_empty(dir) && chmod(dir, 0755) < 0)
         return stg_fail(err, errno, NULL, "cannot open %s to other users: %m", dir);
     for (size_t i = 0; i < STG_COUNT(folders); i++) {
         STG_AUTO_FREE char *path = stg_format("%s%s", dir, folders[i].name);

@@ -1,5 +1,6 @@
 #include "local/process.h"
 
+#include "output.h"
 #include "paths.h"
 
 #include "shardstage/daemon.h"
@@ -18,6 +19,7 @@
 enum {
     READY_FD = 3,
     START_TIMEOUT_MS = 120000, /* a node may have a large index to read */
+    START_QUIET_MS = 5000,
     STOP_TIMEOUT_MS = 10000,
     KILL_TIMEOUT_MS = 10000,
     POLL_MS = 10,
@@ -90,6 +92,8 @@ static bool reap(pid_t child, int timeout_ms)
 static int await_ready(const struct cli_launch *launch, pid_t child, int ready_fd,
                        struct stg_error *err)
 {
+    if (!wait_readable(ready_fd, START_QUIET_MS))
+        cli_note("waiting for %s to start; its log is %s", launch->program, launch->log_file);
     bool answered = wait_readable(ready_fd, START_TIMEOUT_MS);
     bool reported = answered && read(ready_fd, err, sizeof *err) == sizeof *err;
     if (reported && err->code == 0)

@@ -1,5 +1,6 @@
 #include "local/settings.h"
 
+#include "local/places.h"
 #include "paths.h"
 
 #include "shardstage/text.h"
@@ -8,7 +9,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/statvfs.h>
 
 static const char preamble[] =
     "# Written by `shardstage up`, which keeps your edits and applies them when it is run again.\n";
@@ -82,6 +82,20 @@ static int drive_path_length(const char *drive)
     return (int)(colon && !strchr(colon, '/') ? (size_t)(colon - drive) : strlen(drive));
 }
 
+void cli_settings_cache_folders(const struct cli_ini *ini, struct stg_strings *out)
+{
+    int nodes = cli_settings_trial_nodes(ini);
+    for (int number = 1; number <= STG_MAX(nodes, 1); number++) {
+        struct stg_label node = node_section(number);
+        const char *section = cli_ini_get(ini, node.text, "path", 0) ? node.text : "cache";
+        const char *drive;
+        for (size_t i = 0; (drive = cli_ini_get(ini, section, "path", i)); i++) {
+            STG_AUTO_FREE char *path = stg_format("%.*s", drive_path_length(drive), drive);
+            stg_strings_add(out, path);
+        }
+    }
+}
+
 static int put_path(struct cli_ini *ini, const char *section, const char *key, const char *value,
                     bool replace, struct stg_error *err)
 {
@@ -104,6 +118,9 @@ static int put_option_paths(struct cli_ini *ini, const struct cli_args *args, st
         uint64_t bytes;
         if (size[0] && stg_size_parse(size + 1, &bytes, err) < 0)
             return stg_error_wrap(err, "--cache %s", drive);
+        if (size[0] && bytes < STG_MIB)
+            return stg_fail(err, EINVAL, "give the size a unit, as in /nvme0/shardstage:3T",
+                            "--cache %s is smaller than 1 MiB", drive);
         int rc = put_path(ini, "cache", "path", drive, i == 0, err);
         if (rc < 0)
             return rc;
@@ -153,15 +170,6 @@ static int put_settings(struct cli_ini *ini, const struct cli_args *args, bool o
     return rc;
 }
 
-static uint64_t free_bytes_at(const char *path)
-{
-    struct statvfs status;
-    if (statvfs(path, &status) == 0)
-        return (uint64_t)status.f_bavail * status.f_frsize;
-    STG_AUTO_FREE char *parent = cli_path_parent(path);
-    return strcmp(parent, path) == 0 ? 0 : free_bytes_at(parent);
-}
-
 /* Nodes that were given no size share the half of the free space that one would take. */
 static void put_node_drives(struct cli_ini *ini, int number, int count)
 {
@@ -169,7 +177,8 @@ static void put_node_drives(struct cli_ini *ini, int number, int count)
     for (size_t i = 0; (drive = cli_ini_get(ini, "cache", "path", i)); i++) {
         int length = drive_path_length(drive);
         STG_AUTO_FREE char *path = stg_format("%.*s", length, drive);
-        uint64_t share_mib = STG_MAX(free_bytes_at(path) / 2 / (uint64_t)count / STG_MIB, 1);
+        uint64_t share_mib =
+            STG_MAX(cli_places_free_bytes(path) / 2 / (uint64_t)count / STG_MIB, 1);
         STG_AUTO_FREE char *value =
             drive[length] ? stg_format("%s/cache-%d%s", path, number, drive + length)
                           : stg_format("%s/cache-%d:%" PRIu64 "M", path, number, share_mib);

@@ -13,6 +13,9 @@ int cli_settings_apply(struct cli_ini *ini, const char *dir, const struct cli_ar
 /* The size of the trial cluster, or 0 for one node that is read locally. */
 int cli_settings_trial_nodes(const struct cli_ini *ini);
 
+/* Adds the folders that the cache nodes use to out. */
+void cli_settings_cache_folders(const struct cli_ini *ini, struct stg_strings *out);
+
 /* As INI text for the caller to free, the settings that the daemon called name, whose own section
  * is section, reads only at its start. Comments and the order of different keys make no change. */
 char *cli_settings_fingerprint(const struct cli_ini *ini, const char *section, const char *name);

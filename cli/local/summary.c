@@ -1,6 +1,7 @@
 #include "local/summary.h"
 
 #include "local/home.h"
+#include "local/places.h"
 #include "paths.h"
 
 #include "shardstage/store.h"
@@ -91,10 +92,12 @@ static json_t *describe(const struct cli *cli, const struct cli_fleet *fleet, co
     return out;
 }
 
-static void print_fields(const json_t *summary)
+static void print_fields(const struct cli_fleet *fleet, const json_t *summary)
 {
-    cli_say("Shardstage is %s.",
-            json_array_size(json_object_get(summary, "started")) ? "up" : "already up");
+    if (fleet->was_running && fleet->reconfigured)
+        cli_say("Shardstage is up, with the new settings.");
+    else
+        cli_say("Shardstage is %s.", fleet->started.count > 0 ? "up" : "already up");
     cli_field("dir", "%s", stg_json_string(summary, "dir"));
     const json_t *drives = json_object_get(summary, "cache");
     for (size_t i = 0; i < json_array_size(drives); i++) {
@@ -117,8 +120,20 @@ static void tell_changes(const struct cli_fleet *fleet)
         if (cli_strings_contain(&fleet->started, name))
             cli_note("restarted %s", name);
         else if (stg_starts_with(name, "cache-"))
-            cli_note("stopped %s and kept its data; `shardstage node remove %s` forgets the node",
-                     name, name);
+            cli_note("stopped %s; `shardstage node remove %s` forgets the node", name, name);
+    }
+}
+
+static void tell_lack_of_room(const json_t *drives)
+{
+    for (size_t i = 0; i < json_array_size(drives); i++) {
+        const json_t *drive = json_array_get(drives, i);
+        const char *path = stg_json_string(drive, "path");
+        uint64_t room = cli_places_free_bytes(path) + (uint64_t)stg_json_int(drive, "used_bytes");
+        if (!stg_json_string(drive, "error")[0] &&
+            room < (uint64_t)stg_json_int(drive, "capacity_bytes"))
+            cli_warn("the disk under %s has room for only %s; staging more than that will fail",
+                     path, stg_size_text(room).text);
     }
 }
 
@@ -170,7 +185,11 @@ int cli_summary_print(struct cli *cli, const struct cli_fleet *fleet, int nodes,
         return rc;
     tell_changes(fleet);
     STG_AUTO_JSON json_t *summary = describe(cli, fleet, status, nodes);
-    (cli->json ? cli_print_json : print_fields)(summary);
+    if (cli->json)
+        cli_print_json(summary);
+    else
+        print_fields(fleet, summary);
+    tell_lack_of_room(json_object_get(summary, "cache"));
     if (fleet->no_fuse.code)
         cli_warn("FUSE is missing, so nothing is mounted: %s%s%s", fleet->no_fuse.cause,
                  fleet->no_fuse.remedy[0] ? "; " : "", fleet->no_fuse.remedy);

@@ -36,7 +36,7 @@ def test_each_step_of_a_datasets_life_says_what_it_did(cluster, store):
     assert "whole" in say("set", "cc3m", "--layout", "whole")
     assert "up to date" in say("refresh", "cc3m")
     assert say("ls").splitlines()[1].split()[:4] == ["cc3m", "1", "ready", "3"]
-    assert all(word in say("show", "cc3m") for word in (source, str(cluster.path("cc3m")), "until"))
+    assert all(word in say("show", "cc3m") for word in (source, str(cluster.path("cc3m")), "(in "))
     assert "1 of 1 up" in say("status")
     assert say("nodes").splitlines()[1].split()[:2] == ["cache-1", "up"]
     assert "freed nothing" in say("evict", "cc3m")

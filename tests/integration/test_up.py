@@ -88,13 +88,20 @@ def test_up_again_keeps_the_settings_and_restarts_only_what_changed(make_cluster
 def test_bad_options_leave_a_running_cluster_as_it_was(cluster, store):
     cluster.run("pin", "set", store.put_all("set/", FILES))
     (cluster.root / "file").touch()
+    (cluster.home / "thesis.tex").touch()
     config = cluster.config.read_text()
     mistakes = {
         "--set view.thraeds=4": "threads",
         "--set view.threads=many": "many",
         "--set threads=4": "SECTION.KEY=VALUE",
         "--cache nvme:lots": "lots",
+        "--cache nvme:100": "unit",
         "--nodes 0": "--nodes",
+        "--mount .": "would hide",
+        "--mount up/cache": "would hide",
+        "--cache up/mnt/cache": "would hide",
+        "--mount home": "would hide the files",
+        "--mount file": "not a folder",
     }
     for options, hint in mistakes.items():
         assert hint in cluster.up(*options.split(), expect=2).stderr
@@ -114,7 +121,7 @@ def test_a_first_up_that_fails_leaves_nothing_running(make_cluster):
     assert cluster.up("--cache", "file/below", expect=None).returncode in (1, 2)
 
     assert cluster.pids() == {}
-    assert "orchestrator" in started_by(cluster)
+    assert "has room for only" in cluster.up("--cache", "nvme:900T").stderr
 
 
 def test_up_starts_what_is_dead_or_stopped_and_clears_a_dead_mount(cluster, store):
@@ -211,7 +218,7 @@ def test_a_trial_cluster_grows_drains_and_shrinks(make_cluster, store):
     assert started_by(cluster, "--nodes", 4) == ["cache-2", "cache-4"]
     assert cluster.json("node", "drain", "cache-3")["state"] in ("draining", "drained")
     assert "back in service" in cluster.run("node", "resume", "cache-3").stdout
-    assert "cache-4" in cluster.up("--nodes", 3).stderr
+    assert f"{cluster.root}/nvme/cache-4" in cluster.up("--nodes", 3).stderr
     assert "cache-4" not in cluster.pids()
     assert_identical(cluster.path("set"), files)
 

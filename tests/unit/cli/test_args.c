@@ -67,6 +67,8 @@ static void each_mistake_is_named_with_its_remedy(void **state)
         { { "", "add", "x" }, "too few", "add NAME SOURCE" },
         { { "", "add", "x", "0.tar", "1.tar" }, "'1.tar'", "quotes" },
         { { "", "run", "x", "python" }, "needs --", "-- COMMAND" },
+        { { "", "run", "x", "ls", "-l" }, "-l", "put --" },
+        { { "", "pin", "s3://b/train/" }, "a name for", "pin NAME [SOURCE]" },
         { { "", "run", "x", "--" }, "needs --", "-- COMMAND" },
     };
     for (size_t i = 0; i < STG_COUNT(mistakes); i++) {
