@@ -10,8 +10,8 @@
                             */
 #define PEERS_MAX 64
 
-/* "phase > 0" lets SQLite use the index of orders. */
-#define OF_NODE "FROM holdings INDEXED BY orders WHERE node = ?1 AND phase > 0"
+/* "phase > 0" lets SQLite use the index of orders. Without likelihood it scans that whole range. */
+#define OF_NODE "FROM holdings INDEXED BY orders WHERE node = ?1 AND likelihood(phase > 0, 1.0)"
 
 struct peers {
     json_t *list;
