@@ -133,8 +133,11 @@ struct stg_lane {
     pthread_cond_t wake;
     struct stg_lane_worker workers[STG_LANE_WORKERS];
     uint64_t backlog_bytes; /* queued and sent */
-    uint64_t pace_bytes;
-    int64_t paced_ms; /* when it last completed a fair amount of work */
+    uint64_t pace_bytes;    /* towards the next STG_PACE_BYTES */
+    int64_t waited_ms;      /* for those */
+    int64_t paced_ms;       /* when it last completed that much */
+    int64_t took_ms;        /* and how long we waited for it */
+    int64_t lagged_ms;      /* the same, summed since it last kept up with the others */
 };
 
 struct stg_peer {

@@ -7,8 +7,8 @@
 #include <errno.h>
 
 #define IDLE_MS 20000
-/* A node that delivers this much in each view.node_timeout is busy, not broken. */
-#define PACE_BYTES (4 * STG_MIB)
+#define PACE_MEMORY_MS 30000
+#define PACERS_MAX 64
 /* Added to the slowest store's timeout, after which a node answers a FETCH one way or the other. */
 #define FETCH_MARGIN_MS 10000
 
@@ -124,13 +124,39 @@ static void send_piece(struct stg_lane_worker *worker, struct stg_piece *piece)
         lose_link(worker, &err);
 }
 
-static void note_pace(struct stg_lane *lane, uint32_t length)
+/* This host's own node is no measure for those across a network. */
+static bool lags(const struct stg_lane *lane)
 {
-    lane->pace_bytes += STG_MAX(length, STG_BLOCK_BYTES);
-    if (lane->pace_bytes >= PACE_BYTES) {
-        lane->pace_bytes = 0;
-        lane->paced_ms = stg_now_ms();
+    const struct stg_reader *reader = lane->peer->reader;
+    int64_t others_ms[PACERS_MAX];
+    size_t count = 0;
+    for (struct stg_peer *peer = reader->peers; peer && count < PACERS_MAX; peer = peer->next) {
+        const struct stg_lane *other = &peer->lanes[STG_LANE_HITS];
+        if (other != lane && peer != reader->local && other->paced_ms > 0 &&
+            lane->paced_ms - other->paced_ms < PACE_MEMORY_MS)
+            others_ms[count++] = other->took_ms;
     }
+    return stg_pace_lags(lane->took_ms, others_ms, count);
+}
+
+static void note_pace(struct stg_lane *lane, uint32_t length, int64_t started_ms)
+{
+    int64_t now_ms = stg_now_ms();
+    lane->pace_bytes += STG_MAX(length, STG_BLOCK_BYTES);
+    lane->waited_ms += now_ms - started_ms;
+    if (lane->kind != STG_LANE_HITS || lane->pace_bytes < STG_PACE_BYTES)
+        return;
+    lane->paced_ms = now_ms;
+    lane->took_ms = lane->waited_ms;
+    lane->pace_bytes = lane->waited_ms = 0;
+    /* A node that rests is asked only when nothing else will do. */
+    bool well = stg_health_standing(&lane->peer->health, now_ms) == STG_NODE_WELL;
+    lane->lagged_ms = well && lags(lane) ? lane->lagged_ms + lane->took_ms : 0;
+    if (lane->lagged_ms < lane->peer->reader->node_timeout_ms)
+        return;
+    lane->lagged_ms = 0;
+    stg_peer_fail(lane->peer, &(struct stg_error){ .code = ETIMEDOUT,
+                                                   .cause = "it is far slower than the others" });
 }
 
 static void receive_piece(struct stg_lane_worker *worker, struct stg_piece *piece)
@@ -138,6 +164,7 @@ static void receive_piece(struct stg_lane_worker *worker, struct stg_piece *piec
     pthread_mutex_t *lock = &worker->lane->peer->reader->lock;
     const struct stg_link_read read = read_of(piece);
     uint8_t *into = piece->buffer + piece->filled;
+    int64_t started_ms = stg_now_ms();
     struct stg_error err;
     pthread_mutex_unlock(lock);
     int rc = stg_link_receive_read(worker->link, &read, into, &err);
@@ -150,12 +177,12 @@ static void receive_piece(struct stg_lane_worker *worker, struct stg_piece *piec
     worker->proven = true;
     worker->sent_count--;
     worker->sent_bytes -= read.length;
-    note_pace(worker->lane, read.length);
     stg_piece_take_back(piece);
     if (rc < 0)
         stg_route_after_refusal(piece, &err);
     else
         stg_piece_finish(piece, NULL);
+    note_pace(worker->lane, read.length, started_ms);
 }
 
 static void send_suspect(struct stg_lane_worker *worker)

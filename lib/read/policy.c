@@ -17,6 +17,8 @@
 #define BACKLOG_STEP_BYTES (2 * STG_MIB)
 
 #define PROBE_INTERVAL_MS 250
+#define LAG_MS 200 /* 20 MiB/s: a store would hardly be faster than a node above this */
+#define LAG_FACTOR 8
 #define FIRST_REST_MS 5000
 #define LONGEST_REST_MS 60000
 #define STRIKE_MEMORY_MS 300000
@@ -134,6 +136,14 @@ enum stg_standing stg_health_standing(const struct stg_health *health, int64_t n
     if (health->gone)
         return STG_NODE_GONE;
     return now_ms < health->rest_until_ms ? STG_NODE_RESTING : STG_NODE_WELL;
+}
+
+bool stg_pace_lags(int64_t took_ms, const int64_t *others_ms, size_t count)
+{
+    size_t far_ahead = 0;
+    for (size_t i = 0; i < count; i++)
+        far_ahead += others_ms[i] * LAG_FACTOR <= took_ms;
+    return took_ms >= LAG_MS && far_ahead > count / 2;
 }
 
 /* The finaliser of SplitMix64. Hosts agree on a fetcher only while they all use this one. */

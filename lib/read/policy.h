@@ -71,6 +71,13 @@ void stg_health_fail(struct stg_health *health, bool silent, int64_t now_ms);
 void stg_health_probed(struct stg_health *health, int code, int64_t now_ms);
 enum stg_standing stg_health_standing(const struct stg_health *health, int64_t now_ms);
 
+/* A node that delivers this much in each view.node_timeout is busy, not broken. */
+#define STG_PACE_BYTES (UINT64_C(4) << 20)
+
+/* Whether a node that took took_ms for STG_PACE_BYTES is far behind most others. When they are all
+ * slow the cause lies elsewhere, and turning to the store would add to it. */
+bool stg_pace_lags(int64_t took_ms, const int64_t *others_ms, size_t count);
+
 /* ---- The choice of a node ---- */
 
 enum stg_distance { STG_THIS_NODE, STG_THIS_HOST, STG_THIS_RACK, STG_ELSEWHERE };

@@ -9,6 +9,7 @@
 #include <sys/socket.h>
 
 #define SLOW_BLOCK_MS 50
+#define LAGGING_BLOCK_MS 5
 
 struct frame {
     enum stg_wire_type type;
@@ -67,6 +68,8 @@ static bool send_block(const struct rig_connection *peer, uint64_t offset, uint3
     block[0] ^= peer->node->fault == RIG_CORRUPT;
     if (peer->node->fault == RIG_SLOW)
         stg_sleep_ms(SLOW_BLOCK_MS);
+    if (peer->node->fault == RIG_LAGGING)
+        stg_sleep_ms(LAGGING_BLOCK_MS);
     return is_running(peer->node) && transmit(peer, header, out.pos, true) &&
            transmit(peer, block, length, false);
 }

@@ -14,6 +14,7 @@ enum rig_fault {
     RIG_SLOW,    /* greets at once, then sends a block every 50 ms */
     RIG_CORRUPT, /* its bytes do not match its checksums */
     RIG_EMPTY,   /* has nothing, and cannot fetch */
+    RIG_LAGGING, /* sends a block every 5 ms, which no deadline catches */
 };
 
 struct rig_connection {

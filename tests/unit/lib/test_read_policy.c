@@ -90,6 +90,15 @@ static void a_node_that_was_stopped_is_well_once_it_answers(void **state)
     assert_int_equal(stg_health_standing(&health, 2500), STG_NODE_WELL);
 }
 
+static void a_node_lags_only_when_it_is_slow_and_most_others_are_not(void **state)
+{
+    (void)state;
+    assert_true(stg_pace_lags(1000, (int64_t[]){ 80, 90, 900 }, 3));
+    assert_false(stg_pace_lags(1000, (int64_t[]){ 80, 900, 900 }, 3));
+    assert_false(stg_pace_lags(100, (int64_t[]){ 1, 1, 1 }, 3));
+    assert_false(stg_pace_lags(1000, NULL, 0));
+}
+
 static void make_equals(struct stg_candidate *nodes, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
@@ -182,6 +191,7 @@ int main(void)
         cmocka_unit_test(scans_of_one_file_share_its_window),
         cmocka_unit_test(a_slow_node_rests_for_longer_each_time),
         cmocka_unit_test(a_node_that_was_stopped_is_well_once_it_answers),
+        cmocka_unit_test(a_node_lags_only_when_it_is_slow_and_most_others_are_not),
         cmocka_unit_test(the_nearest_holder_that_is_well_is_chosen),
         cmocka_unit_test(of_equally_near_holders_the_least_busy_is_chosen),
         cmocka_unit_test(fetchers_share_the_stripes_and_a_lost_one_moves_only_its_own),

@@ -166,6 +166,16 @@ static void a_slow_node_is_not_asked_again_at_once(void **state)
     assert_int_equal(rig->nodes[0].served_bytes, STG_MIB);
 }
 
+static void a_node_far_slower_than_the_others_is_read_around(void **state)
+{
+    RIG(.nodes = { { ~UINT64_C(0xf), .rack = "near" }, { ALL } }, .node_count = 2,
+        .view = "node_timeout = 900ms");
+    rig->nodes[0].fault = RIG_LAGGING;
+    /* Only the file's odd end leaves a remainder. */
+    assert_eventually(rig_read_range(stream, 0, RIG_SIZE) == 0 &&
+                      rig->nodes[1].served_bytes % STG_BLOCK_BYTES != 0);
+}
+
 static void a_slow_node_serves_when_nothing_else_can(void **state)
 {
     RIG(.nodes = { { ALL } }, .node_count = 1, .view = IMPATIENT "\nread_ahead = 0",
@@ -267,6 +277,7 @@ int main(void)
         cmocka_unit_test(another_copy_stands_in_for_a_failed_node),
         cmocka_unit_test(the_store_stands_in_for_the_only_copy),
         cmocka_unit_test(a_slow_node_is_not_asked_again_at_once),
+        cmocka_unit_test(a_node_far_slower_than_the_others_is_read_around),
         cmocka_unit_test(a_slow_node_serves_when_nothing_else_can),
         cmocka_unit_test(a_node_that_returns_is_used_again),
         cmocka_unit_test(with_no_source_left_a_read_fails_and_never_gives_other_bytes),
