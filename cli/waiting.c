@@ -9,7 +9,8 @@
 enum {
     POLL_MS = 250,
     OUTAGE_MS = 10000, /* long enough for a service manager to restart the orchestrator */
-    STUCK_MS = 30000,
+    STUCK_MARGIN_MS = 15000,
+    STUCK_MAX_MS = 300000,
     FIRST_LINE_MS = 2000,
     LINE_MS = 15000,
 };
@@ -19,6 +20,7 @@ struct watch {
     struct stg_ref ref;
     struct cli_meter meter;
     int64_t deadline_ms;
+    int64_t patience_ms; /* with work that is stuck */
     int64_t answered_ms; /* when the orchestrator last did */
     int64_t next_line_ms;
     char remark[200]; /* as last shown */
@@ -81,12 +83,12 @@ static int check_patience(const struct watch *watch, struct stg_error *err)
         return stg_now_ms() < watch->deadline_ms
                    ? 0
                    : leave_running(watch, ETIMEDOUT, "timed out", err);
-    if (cli_meter_stuck_ms(&watch->meter) < STUCK_MS)
+    if (cli_meter_stuck_ms(&watch->meter) < watch->patience_ms)
         return 0;
-    return stg_fail(err, ETIMEDOUT,
-                    "it goes on by itself once that is mended; see `shardstage nodes`",
-                    "%s of %s has been %s for %s", work_name(watch), cli_ref_text(&watch->ref).text,
-                    watch->remark, stg_duration_text(STUCK_MS).text);
+    return stg_fail(
+        err, ETIMEDOUT, "it goes on by itself once that is mended; see `shardstage nodes`",
+        "%s of %s has not moved for %s: %s", work_name(watch), cli_ref_text(&watch->ref).text,
+        stg_duration_text(watch->patience_ms).text, watch->remark);
 }
 
 /* Leaves *progress as it is when the orchestrator may only be restarting. */
@@ -123,6 +125,9 @@ int cli_wait(struct cli *cli, const struct cli_wait *wait, json_t **progress, st
         .wait = wait,
         .ref = cli_ref_of(*progress),
         .deadline_ms = stg_now_ms() + wait->timeout_ms,
+        /* After rebuild_delay, other nodes take over from one that is down. */
+        .patience_ms =
+            STG_MIN(cli->config->orchestrator.rebuild_delay_ms + STUCK_MARGIN_MS, STUCK_MAX_MS),
         .answered_ms = stg_now_ms(),
         .next_line_ms = stg_now_ms() + FIRST_LINE_MS,
     };

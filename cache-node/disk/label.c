@@ -36,10 +36,11 @@ static int parse_label(const char *path, char *text, struct stg_id *id, struct s
     return 0;
 }
 
-/* What a new file system has, and what a crash while labelling leaves. */
+/* What a new file system has, and what `up --nodes` and a crash while labelling leave. */
 static bool is_ignorable(const char *name)
 {
     return strcmp(name, ".") == 0 || strcmp(name, "..") == 0 || strcmp(name, "lost+found") == 0 ||
+           stg_starts_with(name, "cache-") ||
            stg_starts_with(name + (name[0] == '.'), LABEL_NAME ".");
 }
 

@@ -1,5 +1,7 @@
 #include "waiting.h"
 
+enum { ANSWER_MS = 1000 }; /* even --timeout 0 gets one look */
+
 static bool is_idle(const json_t *progress)
 {
     struct stg_error ignored;
@@ -16,8 +18,10 @@ static int run(struct cli *cli, struct stg_error *err)
         cli_args_duration(&cli->args, "timeout", &wait.timeout_ms, err) < 0)
         return -EINVAL;
     STG_AUTO_JSON json_t *progress = NULL;
-    int rc =
-        cli_call(cli, &(struct cli_request){ .ref = &ref, .path = "/progress" }, &progress, err);
+    struct cli_request request = { .ref = &ref, .path = "/progress" };
+    if (wait.limited)
+        request.timeout_ms = STG_MIN(wait.timeout_ms + ANSWER_MS, CLI_CALL_TIMEOUT_MS);
+    int rc = cli_call(cli, &request, &progress, err);
     if (rc < 0)
         return rc;
     if (is_idle(progress)) {

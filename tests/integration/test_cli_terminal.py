@@ -76,6 +76,8 @@ def test_a_terminal_gets_a_bar_and_ctrl_c_stops_only_the_waiting(slow):
 def test_a_pipe_gets_plain_lines_and_the_wait_outlasts_a_restart(slow):
     assert "being staged" in slow.run("pin", "set", "--no-wait").stdout
     assert "goes on" in slow.run("wait", "set", "--timeout", "100ms", expect=7).stderr
+    with slow.frozen("orchestrator"):
+        slow.run("wait", "set", "--timeout", "0s", expect=7, timeout=10)
     waiter = slow.spawn("shardstage", "wait", "set", "--json", text=False)
     assert re.fullmatch(
         rb"staging set@1: \d+%  [ -~]+ of 24\.0 MiB[ -~]*\n", waiter.stderr.readline()

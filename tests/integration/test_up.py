@@ -223,6 +223,17 @@ def test_a_trial_cluster_grows_drains_and_shrinks(make_cluster, store):
     assert_identical(cluster.path("set"), files)
 
 
+def test_nodes_off_goes_back_to_one_local_node(make_cluster, store):
+    settings = {"orchestrator.node_timeout": "1s", "orchestrator.rebuild_delay": "0s"}
+    cluster = make_cluster("--nodes", 2, store=store, settings=settings)
+    cluster.run("pin", "set", store.put_all("set/", FILES))
+
+    cluster.up("--nodes", "off")
+
+    cluster.wait_for_state("set", "ready")
+    assert tree_digests(cluster.path("set", "--direct")) == digests(FILES)
+
+
 def host_with_devices(cluster, *devices):
     """Returns a function that runs a command as nobody, in a mount namespace with only those."""
     probe = subprocess.run(["unshare", "--mount", "true"], capture_output=True, check=False)
