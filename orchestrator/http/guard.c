@@ -14,8 +14,9 @@
 #define STRANGERS_MAX 2048 /* connections that have not yet said who they are */
 #define CONNECTIONS_MAX 16384
 #define PENDING_BYTES_MAX (128 * STG_MIB)
-#define REQUEST_S 10 /* from a request's first byte, or from the connection's start, to its last   \
-                      */
+#define REQUEST_S                                                                                  \
+    10 /* from a request's first byte, or from the connection's start, to its last                 \
+        */
 
 struct connection {
     struct bufferevent *stream; /* the key */

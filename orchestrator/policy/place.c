@@ -10,6 +10,7 @@ struct bid {
     int clashes;
     uint64_t held_bytes;
     double turn; /* after taking the unit */
+    double rank; /* the lowest wins */
 };
 
 struct search {
@@ -41,7 +42,20 @@ static bool beats(const struct bid *bid, const struct bid *best)
         return !best->node || bid->clashes < best->clashes;
     if (bid->held_bytes != best->held_bytes)
         return bid->held_bytes > best->held_bytes;
-    return bid->turn < best->turn;
+    return bid->rank < best->rank;
+}
+
+/* From 0 to 1. In strict turns the same nodes would always hold each other's copies, and one
+ * partner would take all the reads of a lost node. This shuffles the order within each round. */
+static double shuffle(const struct stg_placement *placement, uint64_t unit, int64_t node)
+{
+    if (placement->copies == 1)
+        return 0;
+    const uint64_t golden = 0x9e3779b97f4a7c15;
+    uint64_t bits = (placement->seed * STG_SLOTS + __builtin_ctzll(unit)) * golden + node;
+    for (int i = 0; i < 2; i++)
+        bits = (bits ^ bits >> 32) * golden;
+    return (double)(bits >> 32) / (double)UINT32_MAX;
 }
 
 static void consider(struct search *search, struct stg_node *node)
@@ -53,11 +67,13 @@ static void consider(struct search *search, struct stg_node *node)
     /* Favouring what a node has would leave a whole object whole. */
     bool spreading = placement->reshaped && placement->layout == STG_STRIPED;
     double room_bytes = (double)stg_node_usage(node).room_bytes + 1;
+    double step = (double)bytes_of(placement, search->unit) / room_bytes;
     struct bid bid = {
         .node = node,
         .clashes = stg_seat_clashes(placement, node, search->unit),
         .held_bytes = holding && !spreading ? bytes_of(placement, holding->have & search->unit) : 0,
-        .turn = node->turn + (double)bytes_of(placement, search->unit) / room_bytes,
+        .turn = node->turn + step,
+        .rank = node->turn + step * (1 + shuffle(placement, search->unit, node->id)),
     };
     if (!beats(&bid, &search->best))
         return;

@@ -6,8 +6,9 @@
 
 #include <string.h>
 
-#define BACKGROUND_MAX 256 /* under way on one node, so that a slow rebuild leaves room to stage   \
-                            */
+#define BACKGROUND_MAX                                                                             \
+    256 /* under way on one node, so that a slow rebuild leaves room to stage                      \
+         */
 #define PEERS_MAX 64
 
 /* "phase > 0" lets SQLite use the index of orders. Without likelihood it scans that whole range. */
@@ -74,8 +75,10 @@ static int64_t send_order(struct stg_catalog *catalog, const struct stg_node *no
         if (holding->node != node)
             continue;
         json_array_append_new(orders, describe(catalog->db, record, holding));
-        stg_db_run(catalog->db, "UPDATE holdings SET phase = ?, have = have & asked WHERE object = ? AND node = ?",
-                   STG_SENT, object, node->id);
+        stg_db_run(
+            catalog->db,
+            "UPDATE holdings SET phase = ?, have = have & asked WHERE object = ? AND node = ?",
+            STG_SENT, object, node->id);
         return (int64_t)stg_slots_bytes(record->placement.size, record->placement.stripe_size,
                                         holding->asked & ~holding->have);
     }

@@ -67,6 +67,20 @@ static void copies_go_to_different_racks_and_the_store_is_read_once(void **state
         assert_int_equal(world->held[10][object] ^ world->held[11][object], UINT64_MAX);
 }
 
+static void the_other_copies_of_a_node_are_spread_over_all_the_rest(void **state)
+{
+    struct world *world = *state;
+    add_nodes(world, 4, STG_GIB);
+    stage(world, STG_STRIPED, 2, 0, 16, 16 * STRIPE);
+    for (size_t other = 1; other < 4; other++) {
+        int shared = 0;
+        for (int object = 0; object < 16; object++)
+            shared += __builtin_popcountll(world->held[0][object] & world->held[other][object]);
+        assert_in_range(shared, 30, 56); /* a third of 128 is 43 */
+        assert_in_range(world_held_bytes(world, other), 126 * STRIPE, 130 * STRIPE);
+    }
+}
+
 static void a_mirror_reaches_a_later_node_from_its_peers(void **state)
 {
     struct world *world = *state;
@@ -219,6 +233,7 @@ int main(void)
         WORLD_TEST(neighbouring_stripes_go_to_different_nodes_of_at_most_eight),
         WORLD_TEST(unequal_nodes_and_their_drives_fill_evenly),
         WORLD_TEST(copies_go_to_different_racks_and_the_store_is_read_once),
+        WORLD_TEST(the_other_copies_of_a_node_are_spread_over_all_the_rest),
         WORLD_TEST(a_mirror_reaches_a_later_node_from_its_peers),
         WORLD_TEST(a_lost_node_costs_only_its_own_stripes),
         WORLD_TEST(a_node_that_returns_during_a_rebuild_keeps_what_was_not_rebuilt),
