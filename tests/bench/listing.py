@@ -1,6 +1,6 @@
 """An S3 endpoint that only lists, and makes its objects up.
 
-Filling a real server with a million objects takes hours, and its time to list them would hide ours.
+A real server is slow to fill with a million objects, and its time to list them would hide ours.
 """
 
 import contextlib

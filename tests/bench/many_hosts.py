@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import signal
 import time
 
 from support.reading import dataset_folder
@@ -17,9 +16,10 @@ from .results import Figure
 READER = "gpu"
 LOST = "n1"
 STALL = "Longest read with 1 of 4 nodes killed, s"
-WRONG = "Reads that failed or gave other bytes"
+WRONG = "Passes that failed or gave other bytes"
 REBUILD = "Read during a rebuild, 3 links left, MiB/s"
 REBUILT = "Rebuilt meanwhile, MiB/s"
+COPIES = {"1 copy": 1, "2 copies": 2}
 FAILURE_ROUNDS = 3
 
 
@@ -54,8 +54,7 @@ class ShapedSite:
 @contextlib.contextmanager
 def shaped_site(lab, count, copies=1):
     nodes = {f"n{i + 1}": f"{2 * lab.options.size // MIB}M" for i in range(count)}
-    settings = {"orchestrator.node_timeout": "3s", "orchestrator.rebuild_delay": "1h"}
-    with Site(lab.programs, nodes, settings=settings, parent=lab.root) as site:
+    with Site(lab.programs, nodes, parent=lab.root) as site:
         yield ShapedSite(lab, site.start(), copies)
         lab.note_memory(site)
 
@@ -65,6 +64,7 @@ def striped(lab):
     for count, bound in {4: 0.9, 8: 0.85}.items():
         what = f"Striped read over {count} shaped links"
         with shaped_site(lab, count) as shaped:
+            shaped.site.minio.stop()
             contenders = {OURS: shaped.sequential, streams.TCP: shaped.plain_tcp}
             for name in lab.rounds(contenders):
                 lab.results.record(f"{what}, MiB/s", name, contenders[name]())
@@ -72,7 +72,7 @@ def striped(lab):
         lab.results.require(f"{what} ÷ {streams.TCP}", ratio, "≥", bound)
 
 
-def kill_a_node_mid_read(lab, shaped):
+def kill_a_node_mid_read(lab, shaped, name):
     victim = shaped.site.network[LOST]
     a_quarter_through = victim.sent_bytes("data") + lab.options.size / 16
     reader = lab.start_reader("checked", shaped.folder)
@@ -81,45 +81,49 @@ def kill_a_node_mid_read(lab, shaped):
     assert reader.poll() is None, "the read ended before the node did; give a larger --size"
     report = json.loads(reader.communicate(timeout=PATIENCE_S)[0] or "{}")
     lab.results.record(
-        WRONG, OURS, int(report.get("crc") != lab.read("checked", lab.source)["crc"])
+        WRONG, name, int(report.get("crc") != lab.read("checked", lab.source)["crc"])
     )
-    lab.results.record(STALL, OURS, report.get("longest_read_s", float("inf")))
+    lab.results.record(STALL, name, report.get("longest_read_s", float("inf")))
 
 
-def read_during_rebuild(lab, shaped):
+def read_during_rebuild(lab, shaped, name):
     """Measures one pass, or as much of it as is read before the rebuild ends."""
-    site = shaped.site
+    site, gpu = shaped.site, shaped.site.network[READER]
     evict(shaped.folder)
+    site.wait_for_nodes("down", LOST)
     held = shaped.held_by_survivors()
-    site.kill("orchestrator", signal.SIGTERM)
-    site.settings["orchestrator.rebuild_delay"] = "1s"
-    site.start_orchestrator()
-    sent = sum(site.network[name].sent_bytes("data") for name in site.nodes)
-    wait_until(
-        lambda: sum(site.network[name].sent_bytes("data") for name in site.nodes) > sent + MIB,
-        "the rebuild to begin",
-        timeout=120,
-    )
+    site.reconfigure(rebuild_delay="1s")
+    wait_until(lambda: shaped.held_by_survivors() > held, "the rebuild to begin", timeout=120)
+    held, from_store = shaped.held_by_survivors(), gpu.received_bytes("control")
     reader = lab.start_reader("sequential", shaped.folder)
     while reader.poll() is None:
         time.sleep(0.25)
         if site.show("set")["state"] == "ready":
             reader.terminate()
     report = json.loads(reader.communicate()[0])
-    lab.results.record(REBUILD, OURS, mib_per_second(report))
+    # What the view took straight from the store crossed none of the three links.
+    over_links = report["bytes"] - (gpu.received_bytes("control") - from_store)
+    lab.results.record(REBUILD, name, mib_per_second(report | {"bytes": over_links}))
     rebuilt = report | {"bytes": shaped.held_by_survivors() - held}
-    lab.results.record(REBUILT, OURS, mib_per_second(rebuilt))
+    lab.results.record(REBUILT, name, mib_per_second(rebuilt))
 
 
 def failure(lab):
     """one of 4 nodes killed mid-read, and reading while its stripes are rebuilt"""
     results = lab.results
-    for _ in lab.rounds([OURS], min(lab.options.rounds, FAILURE_ROUNDS)):
-        with shaped_site(lab, 4, copies=2) as shaped:
-            kill_a_node_mid_read(lab, shaped)
-            results.record(REBUILD, streams.TCP, shaped.plain_tcp(without=LOST))
-            read_during_rebuild(lab, shaped)
-    results.require(WRONG, Figure.of([sum(results.samples.pop(WRONG)[OURS])]), "≤", 0)
-    results.require(STALL, Figure.of(results.samples[STALL][OURS], max), "≤", 5)
-    ratio = results.ratio(REBUILD, OURS, streams.TCP)
-    results.require(f"Read during a rebuild ÷ {streams.TCP}", ratio, "≥", 0.8)
+    for name in lab.rounds(COPIES, min(lab.options.rounds, FAILURE_ROUNDS)):
+        with shaped_site(lab, 4, COPIES[name]) as shaped:
+            if COPIES[name] > 1:
+                shaped.site.minio.stop()
+            else:
+                # Unshaped, the store would end the rebuild too soon to time a read beside it.
+                shaped.site.network["s3"].shape(2 * lab.options.link_rate, "control")
+            kill_a_node_mid_read(lab, shaped, name)
+            results.record(REBUILD, f"{streams.TCP} beside {name}", shaped.plain_tcp(without=LOST))
+            read_during_rebuild(lab, shaped, name)
+    wrong = sum(map(sum, results.samples.pop(WRONG).values()))
+    results.require(WRONG, Figure.of([wrong]), "≤", 0)
+    results.require(STALL, Figure.of(sum(results.samples[STALL].values(), []), max), "≤", 5)
+    for name in COPIES:
+        ratio = results.ratio(REBUILD, name, f"{streams.TCP} beside {name}")
+        results.require(f"Read during a rebuild ÷ {streams.TCP}, {name}", ratio, "≥", 0.8)

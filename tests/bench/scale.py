@@ -49,7 +49,9 @@ def objects(lab):
         for kind in ("orchestrator", "view"):
             results.record(f"Peak resident MiB of the {kind}", name, peaks[kind])
     many, few = counts
-    results.require(f"Time for {many} ÷ {few}", results.ratio(TOTAL, many, few), "≤", 12)
+    for measure in (*seconds, TOTAL):
+        what = f"{measure.removesuffix(', s')}: time for {many} ÷ {few}"
+        results.require(what, results.ratio(measure, many, few), "≤", 12)
     for kind in ("orchestrator", "view"):
         measure = f"Peak resident MiB of the {kind}"
         peak = Figure.of(results.samples[measure][many], max)
@@ -67,7 +69,7 @@ def sample_load(lab, cluster, simulator, phase):
     cores = f"Orchestrator's cores, {lab.options.nodes} nodes"
     for _ in lab.rounds([phase]):
         before = counters()
-        # Whole seconds, because the nodes call once in each.
+        # Whole seconds, because idle nodes call once in each.
         time.sleep(max(1, round(2 * lab.options.seconds)))
         change = {name: value - before[name] for name, value in counters().items()}
         lab.results.record(cores, phase, change["cpu"] / change["time"])

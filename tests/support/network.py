@@ -106,15 +106,24 @@ class Host(Namespace):
         finally:
             self._switch.configure("ip", *(f"link set dev {p} master {net}" for net, p in ports))
 
-    def shape(self, bytes_per_second):
-        """Limits what the host sends on the data network."""
+    def shape(self, bytes_per_second, network="data"):
+        """Limits what the host sends."""
         bucket = f"tbf rate {bytes_per_second}bps burst 512k latency 50ms"
-        self.configure("tc", f"qdisc replace dev data root {bucket}")
+        self.configure("tc", f"qdisc replace dev {network} root {bucket}")
+
+    def unshape(self, network="data"):
+        self.configure("tc", f"qdisc del dev {network} root")
+
+    def received_bytes(self, network):
+        return self._counters(network)[0]
 
     def sent_bytes(self, network):
+        return self._counters(network)[8]
+
+    def _counters(self, network):
         lines = Path(f"/proc/{self.pid}/net/dev").read_text().splitlines()[2:]
         counters = {name.strip(): rest.split() for name, rest in (x.split(":") for x in lines)}
-        return int(counters[network][8])
+        return list(map(int, counters[network]))
 
 
 class Network:

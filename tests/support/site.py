@@ -23,6 +23,7 @@ run_dir = {dir}/no-daemon
 [orchestrator]
 state_dir = {dir}/catalog
 listen = 0.0.0.0:7470
+rebuild_delay = {rebuild_delay}
 
 [cache]
 listen = 0.0.0.0:7471
@@ -32,21 +33,23 @@ listen = 0.0.0.0:7471
 endpoint = {endpoint}
 credentials_file = {dir}/aws-credentials
 {rules}
-"""
+{more}"""
 NODE = """\
 [node {name}]
 hosts = {name}
-path = {dir}/hosts/{name}/cache:{size}
+{drives}
 address = {address}
+rack = {rack}
 """
 
 
 class Site(Cluster):
     """The host "head" runs the orchestrator and MUNGE, and "s3" runs MinIO.
 
-    nodes is {host: size} and racks is {host: rack}. Daemons are named "orchestrator", "cache-HOST"
-    and "fuse-HOST". Commands run on the host "login" unless given another, so they reach the
-    orchestrator over TCP. `settings` go to every daemon.
+    nodes is {host: size}, or {host: "SIZE SIZE"} for several drives, and racks is {host: rack}.
+    Daemons are named "orchestrator", "cache-HOST" and "fuse-HOST". Commands run on the host "login"
+    unless given another, so they reach the orchestrator over TCP. `settings` go to every daemon.
+    Nothing is rebuilt until reconfigure() shortens rebuild_delay.
     """
 
     def __init__(self, programs, nodes, racks=None, settings=None, parent=None):
@@ -68,28 +71,21 @@ class Site(Cluster):
             f"[default]\naws_access_key_id = {self.minio.access_key}\n"
             f"aws_secret_access_key = {self.minio.secret_key}\n",
         )
-        self.write_config()
+        self._write_config()
         self.run("keygen", self.dir / "cluster.key")
         self._start_munge()
         self.start_orchestrator()
         self.start_nodes(*(self.nodes if nodes is None else nodes))
         return self
 
-    def write_config(self, rules=("* s3://data/",)):
-        sections = (
-            NODE.format(name=n, dir=self.dir, size=size, address=self.network[n].addresses["data"])
-            + (f"rack = {self.racks[n]}\n" if n in self.racks else "")
-            for n, size in self.nodes.items()
-        )
-        self.config.write_text(
-            CONFIG.format(
-                dir=self.dir,
-                head=self.network["head"].addresses["control"],
-                nodes="\n".join(sections),
-                endpoint=self.minio.endpoint,
-                rules="\n".join(f"allow = {rule}" for rule in rules),
-            )
-        )
+    def reconfigure(self, **choices):
+        """Rewrites the file with the choices of _write_config(), and has every daemon reload it."""
+        self._write_config(**choices)
+        for daemon in self.pids():
+            self.signal(daemon, signal.SIGHUP)
+
+    def drive(self, host, index=0):
+        return self.dir / "hosts" / host / f"nvme{index}"
 
     def spawn(self, *command, host="login", **options):
         with self.network[host].entered():
@@ -149,6 +145,29 @@ class Site(Cluster):
     def shut_down(self):
         with self._services:
             return super().shut_down()
+
+    def _write_config(self, rules=("* s3://data/",), rebuild_delay="1h", more=""):
+        """rules are those of the store `default`, and more is further sections."""
+        self.config.write_text(
+            CONFIG.format(
+                dir=self.dir,
+                head=self.network["head"].addresses["control"],
+                rebuild_delay=rebuild_delay,
+                nodes="\n".join(map(self._node_section, self.nodes)),
+                endpoint=self.minio.endpoint,
+                rules="\n".join(f"allow = {rule}" for rule in rules),
+                more=more,
+            )
+        )
+
+    def _node_section(self, host):
+        sizes = enumerate(self.nodes[host].split())
+        return NODE.format(
+            name=host,
+            drives="\n".join(f"path = {self.drive(host, i)}:{size}" for i, size in sizes),
+            address=self.network[host].addresses["data"],
+            rack=self.racks.get(host, ""),
+        )
 
     def _write_secret(self, name, text):
         (self.dir / name).touch(0o600)
