@@ -153,6 +153,8 @@ static bool call(struct stg_sync *sync)
     sync->retry_ms = 0;
     const json_t *orders = json_object_get(reply, "orders");
     take_orders(sync, orders);
+    if (sync->phase == INVENTORY_NONE && stg_stager_backlog(sync->node.stager).objects > 0)
+        stg_sleep_ms(STG_MIN(STG_MAX(stg_json_int(reply, "pause_ms"), 0), HOLD_MS / 2));
     return sync->phase != INVENTORY_NONE || json_array_size(orders) > 0 ||
            stg_json_int(body, "wait_ms") > 0;
 }

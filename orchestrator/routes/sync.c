@@ -12,6 +12,7 @@
 
 #define PROTOCOL 1
 #define HOLD_MAX_MS 1000
+#define PAUSE_MAX_MS 500 /* half of the least node_timeout */
 #define DRIVES_MAX 256
 
 /* Empty text is NULL. Returns whether it changed. */
@@ -153,8 +154,11 @@ static int give_orders(struct stg_service *service, struct stg_call *call, struc
     int64_t deadline_ms = call->arrived_ms + STG_MIN(stg_json_int(call->body, "wait_ms"), hold_ms);
     if (listed && json_array_size(orders) == 0 && stg_now_ms() < deadline_ms)
         return stg_call_wait(call, STG_TOPIC_ORDERS, deadline_ms, give_orders);
-    call->reply = json_pack("{s:b, s:O}", "inventory", node->contact.inventory == STG_INVENTORY_DUE,
-                            "orders", orders);
+    /* A millisecond for each node keeps all busy nodes together to about 1,000 calls a second. */
+    int pause_ms = (int)STG_MIN(service->catalog->cluster.count, PAUSE_MAX_MS);
+    call->reply =
+        json_pack("{s:b, s:i, s:O}", "inventory", node->contact.inventory == STG_INVENTORY_DUE,
+                  "pause_ms", pause_ms, "orders", orders);
     return 0;
 }
 

@@ -112,8 +112,10 @@ static void *run_node(void *argument)
         struct stg_error error;
         or_exit(stg_api_call(api, "POST", route, request, TIMEOUT_MS, &reply, &error), &error);
         take_reply(node, reply);
-        bool got_orders = json_array_size(json_object_get(reply, "orders")) > 0;
-        if (!got_orders && json_array_size(node->backlog) > 0)
+        if (json_array_size(node->backlog) == 0)
+            continue;
+        stg_sleep_ms(stg_json_int(reply, "pause_ms"));
+        if (json_array_size(json_object_get(reply, "orders")) == 0)
             stg_sleep_ms(STG_MAX(STG_MIN(node->commit_ms - stg_now_ms(), BUSY_POLL_MS), 0));
     }
     return NULL;
