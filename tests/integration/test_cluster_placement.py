@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from support import machine
-from support.reading import assert_identical, dataset_folder
+from support.reading import Job, assert_identical, dataset_folder
 from support.shards import MIB, random_bytes, random_files
 from support.waiting import wait_until
 
@@ -50,6 +50,39 @@ def test_one_striped_file_is_served_by_every_node_over_the_data_network(make_sit
     assert sum(sent_bytes(site, "control").values()) - control_before < MIB
     for name, node in site.node_reports().items():
         assert node["address"] == site.network[name].addresses["data"] + ":7471"
+
+
+def test_random_reads_bring_no_read_ahead_across_the_network(make_site):
+    site = make_site(THREE)
+    files = random_files(1, 32 * MIB)
+    pin(site, files=files)
+    site.minio.stop()
+    folder = dataset_folder(site.start_view("gpu"), "set")
+
+    with open(folder / "00000.bin", "rb", buffering=0) as file:
+        for offset in (megabytes * MIB for megabytes in (20, 3, 27, 9, 30, 14, 6, 23)):
+            assert os.pread(file.fileno(), 4096, offset) == files["00000.bin"][offset:][:4096]
+
+    assert sum(sent_bytes(site, "data").values()) < 2 * MIB
+
+
+def test_layout_and_copies_change_from_peers_while_a_job_reads(make_site):
+    site = make_site(THREE)
+    pin(site)
+    site.minio.stop()
+    folder = dataset_folder(site.start_view("gpu"), "set")
+
+    def whole_files():
+        names = (p.name for host in THREE for p in site.drive(host).glob("objects/*/*"))
+        return sum("." not in name for name in names)
+
+    with Job(folder, FILES):
+        site.run("set", "set", "--layout", "whole", "--copies", 2)
+        wait_until(lambda: whole_files() == 2 * len(FILES), "two whole copies of each file")
+        wait_until(lambda: sum(used_bytes(site).values()) == 2 * SIZE, "the old stripes to go")
+        site.run("set", "set", "--copies", 1)
+        wait_until(lambda: sum(used_bytes(site).values()) == SIZE, "the second copies to go")
+    assert site.show("set")["state"] == "ready"
 
 
 def test_whole_shards_are_shared_out_to_the_ranks_on_the_hosts_that_hold_them(make_site):
