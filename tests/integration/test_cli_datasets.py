@@ -184,6 +184,8 @@ def test_staging_that_fails_exits_1_and_names_the_object(make_cluster, store):
     assert (result.returncode, result.stdout) == (1, "")
     assert "00001.bin" in result.stderr and "refresh" in result.stderr
     cluster.run("wait", "set", expect=1)
+    assert "00001.bin" in cluster.run("show", "set").stdout
+    assert cluster.json("shards", "set", "--good") == [f"{cluster.mount}/set@1/00000.bin"]
     cluster.run("refresh", "set")
     cluster.run("wait", "set")
     assert cluster.show("set")["state"] == "ready"
