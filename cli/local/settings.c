@@ -115,7 +115,7 @@ static int put_option_paths(struct cli_ini *ini, const struct cli_args *args, st
     const char *drive;
     for (size_t i = 0; (drive = cli_args_nth(args, "cache", i)); i++) {
         const char *size = drive + drive_path_length(drive);
-        uint64_t bytes;
+        uint64_t bytes = 0;
         if (size[0] && stg_size_parse(size + 1, &bytes, err) < 0)
             return stg_error_wrap(err, "--cache %s", drive);
         if (size[0] && bytes < STG_MIB)
