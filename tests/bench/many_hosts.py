@@ -52,9 +52,9 @@ class ShapedSite:
 
 
 @contextlib.contextmanager
-def shaped_site(lab, count, copies=1):
+def shaped_site(lab, count, copies=1, settings=None):
     nodes = {f"n{i + 1}": f"{2 * lab.options.size // MIB}M" for i in range(count)}
-    with Site(lab.programs, nodes, parent=lab.root) as site:
+    with Site(lab.programs, nodes, settings=settings, parent=lab.root) as site:
         yield ShapedSite(lab, site.start(), copies)
         lab.note_memory(site)
 
@@ -112,12 +112,11 @@ def failure(lab):
     """one of 4 nodes killed mid-read, and reading while its stripes are rebuilt"""
     results = lab.results
     for name in lab.rounds(COPIES, min(lab.options.rounds, FAILURE_ROUNDS)):
-        with shaped_site(lab, 4, COPIES[name]) as shaped:
+        # With no limit, a rebuild from the store would end too soon to time a read beside it.
+        limit = {"cache.rebuild_rate": lab.options.link_rate // 4} if COPIES[name] == 1 else {}
+        with shaped_site(lab, 4, COPIES[name], limit) as shaped:
             if COPIES[name] > 1:
                 shaped.site.minio.stop()
-            else:
-                # Unshaped, the store would end the rebuild too soon to time a read beside it.
-                shaped.site.network["s3"].shape(2 * lab.options.link_rate, "control")
             kill_a_node_mid_read(lab, shaped, name)
             results.record(REBUILD, f"{streams.TCP} beside {name}", shaped.plain_tcp(without=LOST))
             read_during_rebuild(lab, shaped, name)
