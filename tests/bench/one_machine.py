@@ -2,13 +2,14 @@
 
 import contextlib
 import os
+from statistics import median
 
 from support.shards import MIB
 from support.waiting import seconds_of
 
 from . import rivals, streams
 from .lab import OURS, PATIENCE_S, evict, mib_per_second
-from .rivals import RCLONE, S3FS, S5CMD, Mounted
+from .rivals import RCLONE, S3FS, S5CMD_OPTIONS, Mounted
 
 COLD = "Staged sequential read, cold, MiB/s"
 WARM = "Staged sequential read, warm, MiB/s"
@@ -18,7 +19,8 @@ REMOTE = "Remote sequential read, unshaped, MiB/s"
 
 
 def pin(lab, cluster):
-    cluster.run("pin", "set", lab.bucket.url("set/"), timeout=PATIENCE_S)
+    dataset = cluster.json("pin", "set", lab.bucket.url("set/"), timeout=PATIENCE_S)
+    assert (dataset["state"], dataset["cached_bytes"]) == ("ready", lab.options.size)
 
 
 def read(lab):
@@ -47,15 +49,18 @@ def read(lab):
 
 def stage(lab):
     """staging, beside s5cmd cp followed by sync"""
-    for name in lab.rounds([OURS, S5CMD]):
+    for name in lab.rounds([OURS, *S5CMD_OPTIONS]):
         with lab.cluster() as cluster:
             os.sync()
             if name == OURS:
                 seconds = seconds_of(pin, lab, cluster)
             else:
-                seconds = seconds_of(rivals.copy_with_s5cmd, cluster, lab.bucket, cluster.home)
+                copy = (cluster, lab.bucket, cluster.home, S5CMD_OPTIONS[name])
+                seconds = seconds_of(rivals.copy_with_s5cmd, *copy)
+                assert sum(p.stat().st_size for p in cluster.home.glob("*.bin")) == lab.options.size
         lab.results.record(STAGING, name, lab.options.size / MIB / seconds)
-    lab.results.require(f"Staging ÷ {S5CMD}", lab.results.ratio(STAGING, OURS, S5CMD), "≥", 1)
+    best = max(S5CMD_OPTIONS, key=lambda name: median(lab.results.samples[STAGING][name]))
+    lab.results.require(f"Staging ÷ {best}", lab.results.ratio(STAGING, OURS, best), "≥", 1)
 
 
 def remote(lab):

@@ -12,7 +12,11 @@ from support.waiting import wait_until
 
 from .lab import PATIENCE_S, files_in
 
-RCLONE, S3FS, S5CMD = "rclone mount", "s3fs", "s5cmd cp, then sync"
+RCLONE, S3FS = "rclone mount", "s3fs"
+S5CMD_OPTIONS = {
+    "s5cmd cp, then sync": [],
+    "s5cmd cp -c 16 -p 8, then sync": ["--concurrency=16", "--part-size=8"],
+}
 
 
 @dataclass
@@ -35,6 +39,7 @@ def rclone_command(bucket, point, cache):
         *("--s3-provider=Minio", "--s3-env-auth", f"--s3-endpoint={bucket.server.endpoint}"),
         *("--vfs-cache-mode=full", f"--cache-dir={cache}", "--vfs-cache-max-age=24h"),
         *("--vfs-fast-fingerprint", "--use-server-modtime", "--dir-cache-time=24h"),
+        "--attr-timeout=24h",
     ]
 
 
@@ -64,8 +69,8 @@ def mounted(lab, rival):
         yield Mounted(point / "set", cache)
 
 
-def copy_with_s5cmd(sandbox, bucket, folder):
+def copy_with_s5cmd(sandbox, bucket, folder, options):
     endpoint = f"--endpoint-url={bucket.server.endpoint}"
-    command = [program("s5cmd"), endpoint, "cp", bucket.url("set/*"), f"{folder}/"]
+    command = [program("s5cmd"), endpoint, "cp", *options, bucket.url("set/*"), f"{folder}/"]
     sandbox.execute(*command, timeout=PATIENCE_S)
     os.sync()
