@@ -6,6 +6,7 @@
  * store, where each request costs a round trip and money. */
 #define CACHED_PIECE_BYTES STG_READ_MAX
 #define FETCHED_PIECE_BYTES STG_LINK_READ_MAX
+#define NEXT_FILES_MAX 32
 
 /* A quarter of the memory is kept from read-ahead, so wanted pieces always make progress. */
 static uint64_t ahead_budget(const struct stg_reader *reader)
@@ -53,21 +54,31 @@ static void issue(struct stg_stream *stream, struct stg_run *run, uint64_t end)
 
 /* Links would otherwise idle while a reader works through the end of each file. A wrong guess must
  * cost no request to a store, and a file that is whole on this host needs no help. */
-static void start_next_file(const struct stg_stream *stream, uint64_t length)
+static void start_next_files(const struct stg_stream *stream, uint64_t length)
 {
     const struct stg_manifest *manifest;
     struct stg_error ignored; /* an open stream's manifest is at hand */
-    uint64_t entry = stream->entry + 1;
-    if (stg_volume_manifest(stream->volume, &manifest, &ignored) < 0 ||
-        entry == stg_manifest_info(manifest)->entries)
+    if (stg_volume_manifest(stream->volume, &manifest, &ignored) < 0)
         return;
-    const struct stg_object object = stg_manifest_entry(manifest, entry).object;
-    struct stg_stream *next = stg_stream_get(stream->reader, stream->volume, entry, &object);
-    if (next->opens == 0 && stg_route_is_remote(next)) {
-        next->read_ms = stream->read_ms;
-        issue(next, stg_pattern_note(&next->pattern, 0, 0, 0), length);
+    uint64_t end =
+        STG_MIN(stream->entry + 1 + NEXT_FILES_MAX, stg_manifest_info(manifest)->entries);
+    for (uint64_t entry = stream->entry + 1; entry < end && length > 0; entry++) {
+        const struct stg_object object = stg_manifest_entry(manifest, entry).object;
+        struct stg_stream *next = stg_stream_get(stream->reader, stream->volume, entry, &object);
+        if (next->opens == 0 && (next->ahead_count > 0 || stg_route_is_remote(next))) {
+            next->read_ms = stream->read_ms;
+            issue(next, stg_pattern_note(&next->pattern, 0, 0, 0), length);
+        }
+        stg_stream_release(next);
+        length -= STG_MIN(length, object.size);
     }
-    stg_stream_release(next);
+}
+
+void stg_stream_recount(struct stg_stream *stream)
+{
+    bool sharing = stream->opens > 0 && stream->ahead_count > 0;
+    stream->reader->streams_ahead += sharing - stream->sharing;
+    stream->sharing = sharing;
 }
 
 void stg_stream_read_ahead(struct stg_stream *stream, const struct stg_read *read)
@@ -78,19 +89,22 @@ void stg_stream_read_ahead(struct stg_stream *stream, const struct stg_read *rea
         stg_pattern_note(&stream->pattern, stream->opens, read->offset, read->length);
     drop_unexpected(stream);
     if (run->start == 0 && read->offset + read->length == size)
-        stg_scans_add(&reader->scans, stream->volume, stream->entry);
-    uint64_t share = ahead_budget(reader) / (reader->streams_ahead + (stream->ahead_count == 0));
+        stg_scans_add(&reader->scans, stream->volume, stream->entry, stream->behind_bytes + size);
+    uint64_t share = ahead_budget(reader) / (reader->streams_ahead + !stream->sharing);
     uint64_t limit = STG_MIN(reader->config->view.read_ahead_bytes, share);
     uint64_t window = stg_pattern_window(&stream->pattern, run, limit);
     /* A small file is worth one round trip, not one for each step of the kernel's read-ahead. */
     if (read->offset == 0 && size <= STG_MIN(limit, CACHED_PIECE_BYTES))
         window = size;
+    bool in_order = stream->behind_bytes > 0 && run->start == 0;
+    if (in_order)
+        window = STG_MAX(window, STG_MIN(limit, 2 * stream->behind_bytes));
     if (window == 0 || stg_now_ms() < stream->failed_until_ms)
         return;
     run->issued = STG_MAX(run->issued, read->offset);
     issue(stream, run, run->next + window);
-    if (stream->in_order && run->start == 0 && run->issued == size && run->next + window > size)
-        start_next_file(stream, run->next + window - size);
+    if (in_order && run->issued == size && run->next + window > size)
+        start_next_files(stream, run->next + window - size);
 }
 
 void stg_stream_forget_ahead(struct stg_stream *stream)

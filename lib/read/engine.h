@@ -94,10 +94,11 @@ struct stg_stream {
     size_t opens;
     size_t references; /* opens, pieces and waiters */
     struct stg_pattern pattern;
-    bool in_order; /* the file before it had just been scanned when it was opened */
+    uint64_t behind_bytes; /* of the files that were scanned in order up to this one */
     struct stg_pieces pieces;
     struct stg_waiters waiters;
     size_t ahead_count; /* of its pieces */
+    bool sharing;       /* it counts in streams_ahead */
     int64_t read_ms;
     /* Until then the store is not asked: the kernel repeats a failed read at once. */
     int64_t failed_until_ms;
@@ -181,7 +182,7 @@ struct stg_reader {
     bool stopping;
     struct stg_buffers buffers;
     struct stg_streams streams[STG_STREAM_BUCKETS];
-    size_t streams_ahead; /* that hold read-ahead */
+    size_t streams_ahead; /* that are open and hold read-ahead */
     struct stg_scans scans;
     struct stg_waiters starved;
     struct stg_waiters finished;
@@ -230,6 +231,7 @@ void stg_waiter_fail(struct stg_waiter *waiter, struct stg_waiters *list,
 /* ahead.c */
 void stg_stream_read_ahead(struct stg_stream *stream, const struct stg_read *read);
 void stg_stream_forget_ahead(struct stg_stream *stream);
+void stg_stream_recount(struct stg_stream *stream); /* after a change to opens or ahead_count */
 
 /* piece.c */
 void stg_queue_init(struct stg_queue *queue);

@@ -29,8 +29,8 @@ struct stg_piece *stg_piece_new(struct stg_stream *stream, uint64_t offset, uint
     piece->ahead = ahead;
     TAILQ_INSERT_TAIL(&stream->pieces, piece, in_stream);
     stream->references++;
-    if (ahead && stream->ahead_count++ == 0)
-        stream->reader->streams_ahead++;
+    stream->ahead_count += ahead;
+    stg_stream_recount(stream);
     return piece;
 }
 
@@ -100,8 +100,8 @@ static void unlist(struct stg_piece *piece)
         return;
     TAILQ_REMOVE(&stream->pieces, piece, in_stream);
     piece->listed = false;
-    if (piece->ahead && --stream->ahead_count == 0)
-        stream->reader->streams_ahead--;
+    stream->ahead_count -= piece->ahead;
+    stg_stream_recount(stream);
 }
 
 void stg_piece_drop(struct stg_piece *piece)

@@ -86,20 +86,21 @@ bool stg_pattern_expects(const struct stg_pattern *pattern, uint64_t offset, uin
     return false;
 }
 
-void stg_scans_add(struct stg_scans *scans, const void *volume, uint64_t entry)
+void stg_scans_add(struct stg_scans *scans, const void *volume, uint64_t entry, uint64_t bytes)
 {
     size_t index = scans->count++ % STG_COUNT(scans->files);
     scans->files[index].volume = (uintptr_t)volume;
     scans->files[index].entry = entry;
+    scans->files[index].bytes = bytes;
 }
 
-bool stg_scans_include(const struct stg_scans *scans, const void *volume, uint64_t entry)
+uint64_t stg_scans_before(const struct stg_scans *scans, const void *volume, uint64_t entry)
 {
     for (size_t i = 0; i < STG_COUNT(scans->files); i++) {
-        if (scans->files[i].volume == (uintptr_t)volume && scans->files[i].entry == entry)
-            return true;
+        if (scans->files[i].volume == (uintptr_t)volume && scans->files[i].entry + 1 == entry)
+            return scans->files[i].bytes;
     }
-    return false;
+    return 0;
 }
 
 void stg_health_fail(struct stg_health *health, bool silent, int64_t now_ms)

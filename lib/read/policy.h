@@ -40,12 +40,14 @@ struct stg_scans {
     struct {
         uintptr_t volume; /* only compared */
         uint64_t entry;
+        uint64_t bytes; /* with those of the files that led up to it */
     } files[4];
     uint64_t count;
 };
 
-void stg_scans_add(struct stg_scans *scans, const void *volume, uint64_t entry);
-bool stg_scans_include(const struct stg_scans *scans, const void *volume, uint64_t entry);
+void stg_scans_add(struct stg_scans *scans, const void *volume, uint64_t entry, uint64_t bytes);
+/* The bytes of the scan of the entry before this one, or 0. */
+uint64_t stg_scans_before(const struct stg_scans *scans, const void *volume, uint64_t entry);
 
 /* ---- The health of a node ---- */
 

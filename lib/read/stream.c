@@ -204,7 +204,8 @@ int stg_stream_open(struct stg_reader *reader, struct stg_volume *volume, uint64
     stream->failed_until_ms = 0; /* a new open is a new try, not the kernel's repeat */
     if (stream->opens++ == 0) {
         stream->whole = STG_TAKE(whole);
-        stream->in_order = entry > 0 && stg_scans_include(&reader->scans, volume, entry - 1);
+        stream->behind_bytes = stg_scans_before(&reader->scans, volume, entry);
+        stg_stream_recount(stream);
     }
     pthread_mutex_unlock(&reader->lock);
     stg_whole_close(whole);
@@ -229,6 +230,7 @@ void stg_stream_close(struct stg_stream *stream)
     pthread_mutex_lock(&reader->lock);
     if (--stream->opens == 0) {
         whole = STG_TAKE(stream->whole);
+        stg_stream_recount(stream);
         stg_stream_forget_ahead(stream);
     }
     stg_stream_release(stream);

@@ -98,8 +98,8 @@ static void check_waiters(const struct watch *watch, struct stg_stream *stream)
 static void check_stream(struct watch *watch, struct stg_stream *stream)
 {
     const struct stg_buffers *buffers = &watch->reader->buffers;
-    bool pressed =
-        buffers->used_bytes > buffers->budget_bytes / 2 && watch->reader->streams_ahead > 1;
+    bool pressed = buffers->used_bytes > buffers->budget_bytes / 2 &&
+                   watch->reader->streams_ahead > stream->sharing;
     watch->read_ms = STG_MAX(watch->read_ms, stream->read_ms);
     if (!TAILQ_EMPTY(&stream->waiters))
         check_waiters(watch, stream);

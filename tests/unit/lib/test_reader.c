@@ -71,7 +71,8 @@ static void the_next_file_is_read_ahead_only_when_files_are_scanned_in_order(voi
     scan_file(rig, RIG_FILES - 1);
     assert_int_equal(rig_sent_bytes(rig), 4 * RIG_SIZE);
 
-    scan_file(rig, 6); /* leaves the start of a file that is never opened */
+    scan_file(rig, 6);
+    assert_eventually(rig_sent_bytes(rig) >= 8 * RIG_SIZE); /* three more that are never opened */
 }
 
 static void random_reads_take_only_what_was_asked_for(void **state)
