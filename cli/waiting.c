@@ -117,9 +117,22 @@ static int poll_progress(struct cli *cli, struct watch *watch, json_t **progress
     return rc == -ECANCELED ? 0 : rc;
 }
 
+static bool has_one_copy(const json_t *progress)
+{
+    return strcmp(stg_json_string(progress, "state"), "degraded") == 0 &&
+           stg_json_int(progress, "staged_bytes") == stg_json_int(progress, "reserved_bytes");
+}
+
+static bool is_over(const struct cli_wait *wait, const json_t *progress)
+{
+    return stg_json_bool(progress, "done") ||
+           (!wait->verifying && !wait->repairs && has_one_copy(progress)) ||
+           (wait->hurried && stg_json_string(progress, "waiting_for")[0]);
+}
+
 int cli_wait(struct cli *cli, const struct cli_wait *wait, json_t **progress, struct stg_error *err)
 {
-    if (stg_json_bool(*progress, "done"))
+    if (is_over(wait, *progress))
         return 0;
     struct watch watch = {
         .wait = wait,
@@ -134,7 +147,7 @@ int cli_wait(struct cli *cli, const struct cli_wait *wait, json_t **progress, st
     cli_catch(SIGINT);
     observe(&watch, *progress);
     int rc = 0;
-    while (rc == 0 && !stg_json_bool(*progress, "done")) {
+    while (rc == 0 && !is_over(wait, *progress)) {
         rc = check_patience(&watch, err);
         if (rc == 0)
             rc = poll_progress(cli, &watch, progress, err);
@@ -172,14 +185,19 @@ int cli_wait_staged(struct cli *cli, const struct cli_wait *wait, json_t **progr
 {
     bool expected = stg_json_int(*progress, "reserved_bytes") > 0;
     int rc = cli_wait(cli, wait, progress, err);
-    return rc < 0 ? rc : cli_staging_verdict(*progress, expected, err);
+    const char *obstacle = stg_json_string(*progress, "waiting_for");
+    if (rc < 0 || !obstacle[0] || has_one_copy(*progress))
+        return rc < 0 ? rc : cli_staging_verdict(*progress, expected, err);
+    cli_warn("%s is waiting for %s; what is not cached is read from the store",
+             cli_title(*progress).text, obstacle);
+    return 0;
 }
 
 static void say_staged(const json_t *progress, const char *remark)
 {
     struct cli_ref_text title = cli_title(progress);
     int64_t reserved_bytes = stg_json_int(progress, "reserved_bytes");
-    if (!stg_json_bool(progress, "done")) {
+    if (!stg_json_bool(progress, "done") && !has_one_copy(progress)) {
         cli_say("%s is being staged: %s reserved%s", title.text,
                 cli_bytes_text(progress, "reserved_bytes").text, remark);
         cli_note("`shardstage wait %s` waits for it", title.text);

@@ -5,6 +5,8 @@
 
 struct cli_wait {
     bool verifying; /* follow a check, not staging */
+    bool repairs;   /* also for the rebuild of a dataset of which one full copy is cached */
+    bool hurried;   /* not for a node that is down; staging is then left undone */
     bool limited;   /* give up after timeout_ms */
     int64_t timeout_ms;
 };

@@ -45,7 +45,7 @@ static int export_dataset(struct cli *cli, json_t *leased, struct stg_strings *v
                           struct stg_error *err)
 {
     STG_AUTO_JSON json_t *progress = json_incref(leased);
-    int rc = cli_wait_staged(cli, &(struct cli_wait){ 0 }, &progress, err);
+    int rc = cli_wait_staged(cli, &(struct cli_wait){ .hurried = true }, &progress, err);
     if (rc == -EBADMSG) /* the command may know, and use `shards --good` */
         cli_warn("%s; %s", err->cause, err->remedy);
     else if (rc < 0)

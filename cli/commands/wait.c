@@ -13,7 +13,7 @@ static bool is_idle(const json_t *progress)
 static int run(struct cli *cli, struct stg_error *err)
 {
     struct stg_ref ref;
-    struct cli_wait wait = { .limited = cli_args_has(&cli->args, "timeout") };
+    struct cli_wait wait = { .repairs = true, .limited = cli_args_has(&cli->args, "timeout") };
     if (cli_ref_resolve(cli->args.operands[0], &ref, err) < 0 ||
         cli_args_duration(&cli->args, "timeout", &wait.timeout_ms, err) < 0)
         return -EINVAL;

@@ -130,6 +130,7 @@ void *stg_mirror_report(void *argument)
         STG_AUTO_JSON json_t *report = compose(mirror, problems);
         struct stg_error err;
         last = mirror->stopping;
+        json_object_set_new(report, "leaving", json_boolean(last));
         stg_api_on_wait(api, last ? NULL : is_stopping, mirror);
         if (stg_api_call(api, "POST", path, report, last ? FAREWELL_TIMEOUT_MS : TIMEOUT_MS, NULL,
                          &err) < 0) {

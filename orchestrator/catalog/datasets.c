@@ -106,11 +106,12 @@ int64_t stg_version_find(struct stg_catalog *catalog, int64_t dataset, int64_t n
 bool stg_version_load(struct stg_catalog *catalog, int64_t id, struct stg_version *out)
 {
     stg_tallies_flush(catalog); /* for the epoch */
-    STG_EACH_ROW (catalog->db,
-                  "SELECT uid, digest, dataset, number, name, v.format, created, entries, files,"
-                  " bytes, skipped, v.copies, kept, epoch, verify_bytes, damaged_stripes"
-                  " FROM versions v JOIN datasets d ON d.id = v.dataset WHERE v.id = ?",
-                  id) {
+    STG_EACH_ROW (
+        catalog->db,
+        "SELECT uid, digest, dataset, number, name, v.format, created, entries, files,"
+        " bytes, skipped, v.copies, kept, epoch, verify_bytes, damaged_stripes, v.layout, goal"
+        " FROM versions v JOIN datasets d ON d.id = v.dataset WHERE v.id = ?",
+        id) {
         *out = (struct stg_version){
             .id = id,
             .uid = stg_row_id(&row, 0),
@@ -127,6 +128,8 @@ bool stg_version_load(struct stg_catalog *catalog, int64_t id, struct stg_versio
             .epoch = stg_row_int(&row, 13),
             .verify_bytes = stg_row_int(&row, 14),
             .damaged_stripes = stg_row_int(&row, 15),
+            .layout = stg_row_int(&row, 16),
+            .goal = stg_row_int(&row, 17),
         };
         snprintf(out->ref.name, sizeof out->ref.name, "%s", stg_row_text(&row, 4));
         snprintf(out->format, sizeof out->format, "%s", stg_row_text(&row, 5));

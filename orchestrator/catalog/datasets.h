@@ -31,8 +31,10 @@ struct stg_version {
     int64_t files;
     uint64_t bytes;
     int64_t skipped;
+    enum stg_layout layout;
     int copies;
     int64_t kept;
+    int64_t goal;
     int64_t epoch;
     uint64_t verify_bytes;
     int64_t damaged_stripes;

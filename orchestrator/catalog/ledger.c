@@ -231,6 +231,9 @@ static bool save_holdings(struct stg_catalog *catalog, struct stg_record *record
             book(&record->placement, old, -1);
             book(&record->placement, holding, 1);
         }
+        if (!holding->drive && (old->asked || old->bytes))
+            stg_db_run(catalog->db, "UPDATE objects SET strayed = unixepoch() * 1000 WHERE id = ?",
+                       record->object);
         moved |= old->keep != holding->keep;
         write_holding(catalog, record, holding);
         catalog->changes |= STG_CHANGED_PROGRESS;
@@ -279,7 +282,8 @@ static void save_member(struct stg_catalog *catalog, const struct stg_record *re
 void stg_ledger_forget(struct stg_catalog *catalog, int64_t object)
 {
     stg_db_run(catalog->db,
-               "DELETE FROM objects WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM files WHERE"
+               "DELETE FROM objects WHERE id = ?1 AND strayed IS NULL AND NOT EXISTS (SELECT 1 "
+               "FROM files WHERE"
                " object = ?1) AND NOT EXISTS (SELECT 1 FROM holdings WHERE object = ?1)",
                object);
 }

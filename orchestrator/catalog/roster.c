@@ -51,7 +51,7 @@ void stg_roster_clear(struct stg_cluster *cluster)
 static void load_nodes(const struct stg_catalog *catalog, struct stg_cluster *cluster)
 {
     STG_EACH_ROW (catalog->db, "SELECT id, name, address, host, rack, io, health, draining,"
-                               " removed, newcomer, unsettled FROM nodes ORDER BY id") {
+                               " removed, share, unsettled FROM nodes ORDER BY id") {
         struct stg_node *node = append_node(cluster, stg_row_int(&row, 0), stg_row_text(&row, 1));
         node->address = stg_row_copy(&row, 2);
         node->host = stg_row_copy(&row, 3);
@@ -60,11 +60,13 @@ static void load_nodes(const struct stg_catalog *catalog, struct stg_cluster *cl
         node->health = stg_row_int(&row, 6);
         node->draining = stg_row_int(&row, 7);
         node->removed = stg_row_int(&row, 8);
-        node->newcomer = stg_row_int(&row, 9);
+        node->share = stg_row_int(&row, 9);
         node->unsettled = stg_row_int(&row, 10);
         const struct stg_node *known = stg_cluster_node(&catalog->cluster, node->id);
-        if (known)
+        if (known) {
             node->contact = known->contact;
+            node->shed = known->shed;
+        }
         node->contact.has_orders = true;
     }
 }
@@ -104,9 +106,9 @@ static void save_node(struct stg_db *db, const struct stg_node *node)
 {
     stg_db_run(db,
                "UPDATE nodes SET address = ?, host = ?, rack = ?, io = ?, health = ?, draining = ?,"
-               " removed = ?, newcomer = ?, unsettled = ? WHERE id = ?",
+               " removed = ?, share = ?, unsettled = ? WHERE id = ?",
                node->address, node->host, node->rack, node->io, node->health, node->draining,
-               node->removed, node->newcomer, node->unsettled, node->id);
+               node->removed, node->share, node->unsettled, node->id);
     for (size_t i = 0; i < node->drive_count; i++) {
         const struct stg_drive *drive = &node->drives[i];
         stg_db_run(db,

@@ -47,20 +47,26 @@ static const char *const migrations[] = {
     "CREATE TABLE skipped (version INTEGER NOT NULL, key TEXT NOT NULL, reason TEXT NOT NULL,"
     "  PRIMARY KEY (version, key)) WITHOUT ROWID;"
 
+    /* Both ways round, the versions that have an object in common. */
+    "CREATE TABLE overlaps (version INTEGER NOT NULL, other INTEGER NOT NULL,"
+    "  PRIMARY KEY (version, other)) WITHOUT ROWID;"
+
     /* Sums over a version's files that are not empty, so that progress needs no scan. */
     "CREATE TABLE tallies (version INTEGER NOT NULL, reserved INTEGER NOT NULL,"
     "  status INTEGER NOT NULL, files INTEGER NOT NULL, bytes INTEGER NOT NULL,"
     "  cached INTEGER NOT NULL, PRIMARY KEY (version, reserved, status)) WITHOUT ROWID;"
 
     /* Found by url when listed, which comes in order and so keeps a large import linear. Nodes
-     * know only the hash: tag is its start, set when the object is first placed. */
+     * know only the hash: tag is its start, set when the object is first placed. strayed is when
+     * a drive that held it went missing; the row stays, so that it is dropped if that returns. */
     "CREATE TABLE objects ("
     "  id INTEGER PRIMARY KEY AUTOINCREMENT, hash BLOB NOT NULL, store TEXT NOT NULL,"
     "  url TEXT NOT NULL, etag TEXT NOT NULL, size INTEGER NOT NULL,"
     "  stripe_size INTEGER NOT NULL, tag INTEGER, layout INTEGER NOT NULL DEFAULT 0,"
     "  status INTEGER NOT NULL DEFAULT 0, completed INTEGER NOT NULL DEFAULT 0,"
     "  cached INTEGER NOT NULL DEFAULT 0, charged INTEGER NOT NULL DEFAULT 0, problem TEXT,"
-    "  UNIQUE (url, hash));"
+    "  strayed INTEGER, UNIQUE (url, hash));"
+    "CREATE INDEX strays ON objects (strayed) WHERE strayed IS NOT NULL;"
     "CREATE INDEX objects_by_tag ON objects (tag) WHERE tag IS NOT NULL;"
     "CREATE INDEX objects_with_problems ON objects (id) WHERE problem IS NOT NULL;"
 
@@ -81,7 +87,7 @@ static const char *const migrations[] = {
     "CREATE TABLE nodes ("
     "  id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL UNIQUE, address TEXT, host TEXT,"
     "  rack TEXT, io TEXT, health INTEGER NOT NULL DEFAULT 0, draining INTEGER NOT NULL DEFAULT 0,"
-    "  removed INTEGER NOT NULL DEFAULT 0, newcomer INTEGER NOT NULL DEFAULT 0,"
+    "  removed INTEGER NOT NULL DEFAULT 0, share INTEGER NOT NULL DEFAULT 0,"
     "  unsettled INTEGER NOT NULL DEFAULT -1);"
     "CREATE TABLE drives ("
     "  id INTEGER PRIMARY KEY AUTOINCREMENT, node INTEGER NOT NULL, label TEXT NOT NULL,"
@@ -108,9 +114,13 @@ static const char transient[] =
     "  WITHOUT ROWID;"
     "CREATE TEMP VIEW newest AS SELECT * FROM versions v WHERE dataset IS NOT NULL AND"
     "  number = (SELECT max(number) FROM versions WHERE dataset = v.dataset);"
+    /* An open version may be reading objects that only another one has reserved. */
+    "CREATE TEMP VIEW in_use AS SELECT version, view FROM opens UNION SELECT other, view FROM opens"
+    "  CROSS JOIN versions v ON v.id = opens.version AND v.kept < v.entries"
+    "  CROSS JOIN overlaps o ON o.version = v.id JOIN versions w ON w.id = other AND w.kept > 0;"
     /* A version is also claimed while it is admitted, and while pins wait to move to it. */
     "CREATE TEMP VIEW claimed AS SELECT version FROM pins UNION SELECT version FROM leases"
-    "  UNION SELECT version FROM opens UNION SELECT id FROM versions WHERE goal > kept"
+    "  UNION SELECT version FROM in_use UNION SELECT id FROM versions WHERE goal > kept"
     "  UNION SELECT n.id FROM pins p JOIN versions v ON v.id = p.version"
     "    JOIN newest n ON n.dataset = v.dataset WHERE p.follows;";
 

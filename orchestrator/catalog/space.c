@@ -2,18 +2,27 @@
 
 #include "catalog/tallies.h"
 
+#define ROWS_PER_OBJECT 12 /* one with more holders or versions counts as several */
+
 int64_t stg_space_object(struct stg_catalog *catalog, int64_t version, int64_t entry)
 {
     return stg_db_number(catalog->db, "SELECT object FROM files WHERE version = ? AND entry = ?",
                          version, entry);
 }
 
+struct stg_record *stg_batch_load(struct stg_batch *batch, int64_t object)
+{
+    struct stg_record *record = stg_ledger_load(batch->catalog, object);
+    size_t rows = record ? record->placement.count + record->member_count : 0;
+    batch->done += 1 + (int)(rows / ROWS_PER_OBJECT);
+    return record;
+}
+
 static struct stg_record *load_entry(struct stg_batch *batch, int64_t version, int64_t entry,
                                      bool reserved)
 {
-    batch->done++;
-    int64_t object = stg_space_object(batch->catalog, version, entry);
-    struct stg_record *record = stg_ledger_load(batch->catalog, object);
+    struct stg_record *record =
+        stg_batch_load(batch, stg_space_object(batch->catalog, version, entry));
     if (record)
         stg_record_reserve(record, version, entry, reserved);
     return record;
@@ -25,8 +34,10 @@ enum stg_fit stg_space_reserve(struct stg_batch *batch, int64_t version, int64_t
     enum stg_fit fit = record ? stg_ledger_place(batch->catalog, record) : STG_FITS;
     if (fit != STG_FITS)
         return fit;
-    if (record)
+    if (record) {
         stg_ledger_save(batch->catalog, record);
+        batch->done += (int)(record->placement.count / ROWS_PER_OBJECT);
+    }
     stg_db_run(batch->catalog->db, "UPDATE versions SET kept = ? WHERE id = ?", entry + 1, version);
     return STG_FITS;
 }
@@ -77,8 +88,7 @@ bool stg_space_trim(struct stg_batch *batch)
 bool stg_space_settle(struct stg_batch *batch, int64_t object)
 {
     for (bool evicting = true; !stg_batch_full(batch);) {
-        batch->done++;
-        struct stg_record *record = stg_ledger_load(batch->catalog, object);
+        struct stg_record *record = stg_batch_load(batch, object);
         if (!record)
             return true;
         if (stg_ledger_place(batch->catalog, record) != STG_NO_ROOM || !evicting) {

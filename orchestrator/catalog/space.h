@@ -21,6 +21,9 @@ static inline bool stg_batch_full(const struct stg_batch *batch)
     return batch->done >= STG_BATCH;
 }
 
+/* stg_ledger_load, counted against the batch. */
+struct stg_record *stg_batch_load(struct stg_batch *batch, int64_t object);
+
 int64_t stg_space_object(struct stg_catalog *catalog, int64_t version, int64_t entry); /* or 0 */
 
 /* Reserves entry, which must be the first that is not. Changes nothing unless it fits. */

@@ -1,6 +1,6 @@
 #include "catalog/tallies.h"
 
-#define CHANGES_MAX 64
+#define CHANGES_MAX 4096
 #define MOVED STG_STATUSES /* in place of a status */
 
 struct stg_tallies {
@@ -8,11 +8,13 @@ struct stg_tallies {
         int64_t version;
         bool reserved;
         enum stg_status status;
+        size_t slot; /* in index */
         int64_t files;
         int64_t bytes;
         int64_t cached_bytes;
     } changes[CHANGES_MAX];
     size_t count;
+    uint16_t index[2 * CHANGES_MAX]; /* a hash table of positions in changes, from 1 */
 };
 
 struct stg_tallies *stg_tallies_new(void)
@@ -24,16 +26,18 @@ static struct change *find_change(struct stg_catalog *catalog, int64_t version, 
                                   enum stg_status status)
 {
     struct stg_tallies *tallies = catalog->tallies;
-    for (size_t i = 0; i < tallies->count; i++) {
-        struct change *change = &tallies->changes[i];
+    if (tallies->count == CHANGES_MAX)
+        stg_tallies_flush(catalog);
+    size_t slot = ((size_t)version * 2 + reserved) * 31 + status;
+    for (; tallies->index[slot %= STG_COUNT(tallies->index)]; slot++) {
+        struct change *change = &tallies->changes[tallies->index[slot] - 1];
         if (change->version == version && change->reserved == reserved && change->status == status)
             return change;
     }
-    if (tallies->count == CHANGES_MAX)
-        stg_tallies_flush(catalog);
     tallies->changes[tallies->count] =
-        (struct change){ .version = version, .reserved = reserved, .status = status };
-    return &tallies->changes[tallies->count++];
+        (struct change){ .version = version, .reserved = reserved, .status = status, .slot = slot };
+    tallies->index[slot] = ++tallies->count;
+    return &tallies->changes[tallies->count - 1];
 }
 
 void stg_tallies_add(struct stg_catalog *catalog, const struct stg_tally *tally, int files)
@@ -72,7 +76,17 @@ void stg_tallies_flush(struct stg_catalog *catalog)
 
 void stg_tallies_discard(struct stg_catalog *catalog)
 {
-    catalog->tallies->count = 0;
+    struct stg_tallies *tallies = catalog->tallies;
+    while (tallies->count > 0)
+        tallies->index[tallies->changes[--tallies->count].slot] = 0;
+}
+
+bool stg_tallies_failing(struct stg_catalog *catalog, int64_t version)
+{
+    stg_tallies_flush(catalog);
+    return stg_db_number(
+        catalog->db, "SELECT 1 FROM tallies WHERE version = ? AND status IN (?, ?) AND files > 0",
+        version, STG_FAILED, STG_UNREPAIRED);
 }
 
 struct stg_sums stg_tallies_sum(struct stg_catalog *catalog, int64_t version)

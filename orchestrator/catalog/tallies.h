@@ -23,3 +23,4 @@ void stg_tallies_flush(struct stg_catalog *catalog);
 void stg_tallies_discard(struct stg_catalog *catalog);
 
 struct stg_sums stg_tallies_sum(struct stg_catalog *catalog, int64_t version);
+bool stg_tallies_failing(struct stg_catalog *catalog, int64_t version); /* any of its objects */

@@ -13,6 +13,9 @@ enum stg_health {
     STG_LOST, /* silent for so long that others take its place */
 };
 
+/* Whether a node that has come into service has had its part of the data. */
+enum stg_node_share { STG_PART_GIVEN, STG_PART_DUE, STG_PART_MOVING };
+
 struct stg_drive {
     int64_t id;
     char *label; /* the id that the drive carries */
@@ -44,8 +47,8 @@ struct stg_node {
     char *io;
     enum stg_health health;
     bool draining;
-    bool removed;
-    bool newcomer;     /* has come into service since the last rebalancing */
+    int64_t removed; /* 0, or the boot of the process that was running then and may not rejoin */
+    enum stg_node_share share;
     int64_t unsettled; /* its objects after this one are due to be placed again; -1 if none */
     struct stg_drive *drives;
     size_t drive_count;

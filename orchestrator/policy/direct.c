@@ -6,7 +6,7 @@
 #include <errno.h>
 
 #define RETRY_MIN_MS INT64_C(500)
-#define RETRY_MAX_MS INT64_C(30000)
+#define RETRY_MAX_MS INT64_C(300000)
 
 static bool is_up(const struct stg_holding *holding)
 {
@@ -132,7 +132,7 @@ void stg_holding_finish(struct stg_holding *holding, int code, int64_t now_ms)
     holding->attempts = code ? holding->attempts + 1 : 0;
     holding->failed = code && holding->attempts >= attempts_allowed(code);
     holding->phase = code ? STG_TO_RETRY : STG_SETTLED;
-    int64_t delay_ms = STG_MIN(RETRY_MIN_MS << STG_MIN(holding->attempts, 10) >> 1, RETRY_MAX_MS);
+    int64_t delay_ms = STG_MIN(RETRY_MIN_MS << STG_MIN(holding->attempts, 16) >> 1, RETRY_MAX_MS);
     holding->retry_ms = !code ? 0 : code == ESTALE ? INT64_MAX : now_ms + delay_ms;
 }
 

@@ -26,6 +26,21 @@ void stg_turns_reset(const struct stg_cluster *cluster)
         cluster->nodes[i]->turn = 0;
 }
 
+bool stg_could_fit(const struct stg_cluster *cluster, uint64_t size, enum stg_layout layout,
+                   int copies)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < cluster->count; i++) {
+        const struct stg_node *node = cluster->nodes[i];
+        uint64_t most = 0;
+        for (size_t j = 0; j < node->drive_count && stg_node_takes_data(node); j++)
+            if (!node->drives[j].error)
+                most = STG_MAX(most, node->drives[j].capacity_bytes);
+        bytes += most >= size ? size : layout == STG_STRIPED ? most : 0;
+    }
+    return bytes >= size * copies;
+}
+
 static bool wants(const struct stg_holding *holding, uint64_t unit)
 {
     return holding && (holding->want & unit) == unit;
@@ -97,8 +112,11 @@ static enum stg_fit add_copy(const struct stg_cluster *cluster, struct stg_place
         for (size_t i = 0; i < cluster->count; i++)
             consider(&search, cluster->nodes[i]);
     }
+    if (!search.best.node && search.lacked_room &&
+        stg_could_fit(cluster, placement->size, placement->layout, placement->copies))
+        return STG_NO_ROOM;
     if (!search.best.node)
-        return search.lacked_room ? STG_NO_ROOM : STG_NO_NODES;
+        return STG_NO_NODES;
     search.best.node->turn = search.best.turn;
     stg_seat_give(placement, search.best.node, unit);
     return STG_FITS;
@@ -170,7 +188,16 @@ static void reinstate(const struct stg_placement *placement, struct stg_holding 
     holding->displaced = false;
 }
 
-static void review(const struct stg_placement *placement, struct stg_holding *holding, uint64_t all)
+static bool mostly_up(const struct stg_cluster *cluster)
+{
+    int lead = 0;
+    for (size_t i = 0; i < cluster->count; i++)
+        lead += (cluster->nodes[i]->health == STG_UP) - (cluster->nodes[i]->health == STG_DOWN);
+    return lead >= 0;
+}
+
+static void review(const struct stg_cluster *cluster, const struct stg_placement *placement,
+                   struct stg_holding *holding, uint64_t all)
 {
     if (!holding->drive || holding->drive->error) {
         *holding = (struct stg_holding){ .node = holding->node };
@@ -180,6 +207,10 @@ static void review(const struct stg_placement *placement, struct stg_holding *ho
     holding->displaced |= absent && holding->want;
     if (absent || placement->reshaped || placement->copies == 0)
         holding->want = 0;
+    /* What a silent node has not fetched, another can fetch as well. */
+    uint64_t missing = holding->want & ~holding->have;
+    if (missing && holding->node->health == STG_DOWN && mostly_up(cluster))
+        holding->want &= placement->layout == STG_STRIPED ? ~missing : 0;
     if (holding->displaced && placement->copies > 0 && stg_node_takes_data(holding->node))
         reinstate(placement, holding, all);
 }
@@ -188,7 +219,7 @@ enum stg_fit stg_place(const struct stg_cluster *cluster, struct stg_placement *
 {
     uint64_t all = stg_slots_all(placement->size, placement->stripe_size);
     for (size_t i = 0; i < placement->count; i++)
-        review(placement, &placement->holdings[i], all);
+        review(cluster, placement, &placement->holdings[i], all);
     if (placement->copies == 0 || all == 0)
         return STG_FITS;
     if (placement->layout == STG_MIRRORED)

@@ -65,7 +65,15 @@ struct stg_placement {
     uint64_t cached_bytes; /* of one copy, on nodes that are up */
 };
 
-enum stg_fit { STG_FITS, STG_NO_ROOM, STG_NO_NODES };
+enum stg_fit {
+    STG_FITS,
+    STG_NO_ROOM,  /* evicting might help */
+    STG_NO_NODES, /* it would not */
+};
+
+/* Whether the drives of the nodes that take data are large enough, if they were empty. */
+bool stg_could_fit(const struct stg_cluster *cluster, uint64_t size, enum stg_layout layout,
+                   int copies);
 
 /* Sets want. What is well placed stays; short of room or nodes, it places what it can. */
 enum stg_fit stg_place(const struct stg_cluster *cluster, struct stg_placement *placement);

@@ -154,7 +154,8 @@ static int set_draining(struct stg_catalog *catalog, struct stg_call *call, bool
     struct stg_node *node = find_node(catalog, call->parts[0], err);
     if (!node)
         return -ENOENT;
-    node->newcomer = node->draining && !draining;
+    if (node->draining && !draining)
+        node->share = STG_PART_DUE;
     node->draining = draining;
     stg_roster_unsettle(catalog, node);
     if (draining && check_drain(catalog, node, err) < 0)
@@ -189,7 +190,7 @@ int stg_route_forget(struct stg_service *service, struct stg_call *call, struct 
                         node->draining ? "draining" : "in service");
     while (node->drive_count > 0)
         stg_roster_remove_drive(catalog, node, 0);
-    node->removed = true;
+    node->removed = STG_MAX(node->contact.boot, 1);
     node->draining = false;
     node->health = STG_LOST;
     stg_roster_unsettle(catalog, node);

@@ -7,12 +7,14 @@
 
 #define ITEMS_MAX 1000
 
-/* Every failure that concerns the version ?1: of an order, or of a mount's own read. */
-#define FAILURES                                                                                   \
-    "SELECT entry, path, error, 1 AS staging FROM holdings h INDEXED BY failures CROSS JOIN"       \
-    " files f ON f.object = h.object AND version = ?1 WHERE error IS NOT NULL UNION ALL"           \
-    " SELECT entry, path, problem, 0 FROM objects o INDEXED BY objects_with_problems CROSS JOIN"   \
-    " files f ON f.object = o.id AND version = ?1 WHERE problem IS NOT NULL AND cached < size"
+/* What has failed in the version ?1: orders, and reads by a mount. */
+#define FAILED_ORDERS                                                                              \
+    "SELECT entry, path, error FROM holdings h INDEXED BY failures"                                \
+    " CROSS JOIN files f ON f.object = h.object AND version = ?1 WHERE error IS NOT NULL"
+#define FAILED_READS                                                                               \
+    "SELECT entry, path, problem FROM objects o INDEXED BY objects_with_problems"                  \
+    " CROSS JOIN files f ON f.object = o.id AND version = ?1"                                      \
+    " WHERE problem IS NOT NULL AND cached < size"
 
 const char *const stg_layout_names[] = { "striped", "whole", "mirrored", NULL };
 const char *const stg_share_names[] = { "rule", "private", "group", "public", NULL };
@@ -44,10 +46,14 @@ static struct stg_error parse_failure(const char *text, const struct stg_version
     return error;
 }
 
-static json_t *describe_problems(struct stg_db *db, const struct stg_version *version)
+static json_t *describe_problems(struct stg_catalog *catalog, const struct stg_version *version)
 {
     json_t *problems = json_array();
-    STG_EACH_ROW (db, "SELECT path, error FROM (" FAILURES ") GROUP BY entry LIMIT ?2", version->id,
+    STG_EACH_ROW (catalog->db,
+                  "SELECT path, error FROM (SELECT * FROM (" FAILED_ORDERS " LIMIT ?2)"
+                  " UNION ALL SELECT * FROM (" FAILED_READS " LIMIT ?3)) GROUP BY entry LIMIT ?3",
+                  version->id,
+                  stg_tallies_failing(catalog, version->id) ? ITEMS_MAX * STG_STRIPE_WIDTH : 0,
                   ITEMS_MAX) {
         struct stg_error error = parse_failure(stg_row_text(&row, 1), version);
         STG_AUTO_FREE char *message =
@@ -144,14 +150,14 @@ json_t *stg_describe_dataset(struct stg_service *service, const struct stg_targe
     json_object_set_new(json, "leases", describe_leases(service, dataset->id));
     json_object_set_new(json, "skipped", describe_skipped(db, version->id));
     put(json, "skipped_count", version->skipped);
-    json_object_set_new(json, "problems", describe_problems(db, version));
+    json_object_set_new(json, "problems", describe_problems(service->catalog, version));
     return json;
 }
 
 static json_t *describe_failure(struct stg_db *db, const struct stg_version *version)
 {
-    STG_EACH_ROW (db, "SELECT error FROM (" FAILURES ") WHERE staging LIMIT 1", version->id) {
-        struct stg_error error = parse_failure(stg_row_text(&row, 0), version);
+    STG_EACH_ROW (db, FAILED_ORDERS, version->id) {
+        struct stg_error error = parse_failure(stg_row_text(&row, 2), version);
         return stg_json_from_error(&error);
     }
     return json_null();
@@ -197,7 +203,7 @@ char *stg_describe_claim(struct stg_service *service, int64_t version)
                           stg_people_name(service->people, (uid_t)stg_row_int(&row, 0)));
     STG_EACH_ROW (db, "SELECT job FROM leases WHERE version = ?", version)
         return stg_format("the job %s is using it", stg_row_text(&row, 0));
-    STG_EACH_ROW (db, "SELECT view FROM opens WHERE version = ?", version)
+    STG_EACH_ROW (db, "SELECT view FROM in_use WHERE version = ?", version)
         return stg_format("a file of it is open on %s", stg_row_text(&row, 0));
     return stg_copy("it is about to be pinned or staged");
 }

@@ -27,8 +27,12 @@ static int answer(struct stg_service *service, struct stg_call *call, struct stg
 static int stage_for_pins(struct stg_service *service, struct stg_call *call, struct stg_error *err)
 {
     (void)err;
-    bool partial = stg_pins_all_partial(service->catalog, call->mark);
-    return stg_admit(service, call, call->mark, partial, answer);
+    const struct stg_admission request = {
+        .version = call->mark,
+        .partial = stg_pins_all_partial(service->catalog, call->mark),
+        .for_pins = true,
+    };
+    return stg_admit(service, call, &request, answer);
 }
 
 static bool pins_are_behind(struct stg_db *db, int64_t dataset, int64_t newest)
@@ -39,14 +43,42 @@ static bool pins_are_behind(struct stg_db *db, int64_t dataset, int64_t newest)
                          dataset, newest);
 }
 
+static const struct stg_person *owner_of(struct stg_service *service, const struct stg_call *call,
+                                         const struct stg_sharing *sharing)
+{
+    return sharing->owner == call->caller.person.uid
+               ? &call->caller.person
+               : stg_people_person(service->people, sharing->owner);
+}
+
+/* What an administrator shared is those files, and not whatever the owner names next. */
+static int check_sharing(const struct stg_call *call, const struct stg_dataset *dataset,
+                         struct stg_error *err)
+{
+    if (!dataset->sharing.share_granted || call->caller.admin)
+        return 0;
+    return stg_fail(err, EACCES, "run `shardstage set --private` on it first, or add a new dataset",
+                    "an administrator shared %s, and its source now names other files",
+                    dataset->name);
+}
+
 /* The older versions stay, so the scope has to go on covering them. */
-static void merge_scope(struct stg_dataset *dataset, const char *scope)
+static int merge_scope(struct stg_service *service, const struct stg_call *call,
+                       struct stg_dataset *dataset, const char *scope, struct stg_error *err)
 {
     size_t folder = 0;
     for (size_t i = 0; scope[i] && scope[i] == dataset->scope[i]; i++)
         folder = scope[i] == '/' ? i + 1 : folder;
-    if (strcmp(scope, dataset->scope) != 0)
-        dataset->scope[folder] = '\0';
+    if (strcmp(scope, dataset->scope) == 0 || !dataset->scope[folder])
+        return 0;
+    dataset->scope[folder] = '\0';
+    const struct stg_rules *rules = stg_people_rules(service->people);
+    const struct stg_person *owner = owner_of(service, call, &dataset->sharing);
+    if (!stg_principals_include(&rules->admins, owner) && !dataset->sharing.owner_granted &&
+        !stg_grant_find(rules, dataset->store, dataset->scope, owner))
+        return stg_fail(err, EACCES, "add the new source under another name",
+                        "no one rule covers both the old and the new files of %s", dataset->name);
+    return check_sharing(call, dataset, err);
 }
 
 static int publish(struct stg_service *service, struct stg_call *call, struct stg_error *err)
@@ -56,7 +88,8 @@ static int publish(struct stg_service *service, struct stg_call *call, struct st
     STG_AUTO_DATASET dataset = { 0 }; /* its settings may have changed during the listing */
     if (!stg_dataset_load(catalog, listing->dataset.id, &dataset))
         return stg_fail(err, ENOENT, NULL, "%s was removed meanwhile", listing->dataset.name);
-    merge_scope(&dataset, listing->dataset.scope);
+    if (merge_scope(service, call, &dataset, listing->dataset.scope, err) < 0)
+        return -EACCES;
     free(dataset.list);
     dataset.list = STG_TAKE(listing->dataset.list);
     stg_dataset_save(catalog, &dataset);
@@ -78,10 +111,9 @@ static int confine(struct stg_service *service, const struct stg_call *call,
                    struct stg_error *err)
 {
     const struct stg_sharing *sharing = &listing->dataset.sharing;
-    const struct stg_person *owner = sharing->owner == call->caller.person.uid
-                                         ? &call->caller.person
-                                         : stg_people_person(service->people, sharing->owner);
-    int rc = stg_source_confine(service, listing, owner, err);
+    if (!same_source && check_sharing(call, &listing->dataset, err) < 0)
+        return -EACCES;
+    int rc = stg_source_confine(service, listing, owner_of(service, call, sharing), err);
     if (rc == 0 || !same_source || !(sharing->owner_granted || call->caller.admin))
         return rc;
     bool is_folder = scope[strlen(scope) - 1] == '/';

@@ -69,16 +69,15 @@ int stg_settings_apply(struct stg_service *service, const struct stg_call *call,
     return 0;
 }
 
-static int check_copies(struct stg_catalog *catalog, const struct stg_dataset *dataset,
-                        struct stg_error *err)
+static int check_fit(struct stg_catalog *catalog, int64_t dataset, struct stg_error *err)
 {
     STG_AUTO_NUMBERS versions = stg_db_numbers(
-        catalog->db, "SELECT id FROM versions WHERE dataset = ? AND copies < ? AND id IN claimed",
-        dataset->id, dataset->copies);
+        catalog->db, "SELECT id FROM versions WHERE dataset = ? AND kept > 0 AND id IN claimed",
+        dataset);
     for (size_t i = 0; i < versions.count; i++) {
         struct stg_version version;
         if (stg_version_load(catalog, versions.items[i], &version) &&
-            stg_admission_check(catalog, &version, version.kept, dataset->copies, err) < 0)
+            stg_admission_check(catalog, &version, err) < 0)
             return -err->code;
     }
     return 0;
@@ -105,10 +104,13 @@ int stg_route_set(struct stg_service *service, struct stg_call *call, struct stg
 {
     STG_AUTO_TARGET target = { 0 };
     if (stg_target_find(service, call, STG_TO_MANAGE | STG_WHOLE_DATASET, &target, err) < 0 ||
-        stg_settings_apply(service, call, &target.dataset, err) < 0 ||
-        check_copies(service->catalog, &target.dataset, err) < 0)
+        stg_settings_apply(service, call, &target.dataset, err) < 0)
         return -err->code;
     stg_dataset_save(service->catalog, &target.dataset);
+    bool harder = target.dataset.copies > target.version.copies ||
+                  target.dataset.layout > target.version.layout;
+    if (harder && check_fit(service->catalog, target.dataset.id, err) < 0)
+        return -err->code;
     call->mark = target.version.id;
     return answer_when_placed(service, call, err);
 }

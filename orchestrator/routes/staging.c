@@ -33,7 +33,8 @@ static int admit(struct stg_service *service, struct stg_call *call, stg_handler
     if (stg_field_flag(call, "partial", &partial, err) < 0 ||
         stg_target_find(service, call, STG_TO_READ, &target, err) < 0)
         return -err->code;
-    return stg_admit(service, call, target.version.id, partial, then);
+    const struct stg_admission request = { .version = target.version.id, .partial = partial };
+    return stg_admit(service, call, &request, then);
 }
 
 int stg_route_stage(struct stg_service *service, struct stg_call *call, struct stg_error *err)

@@ -45,7 +45,7 @@ static void update_drive(struct stg_catalog *catalog, struct stg_node *node, con
     struct stg_drive *drive = stg_roster_find_drive(node, label_of(json));
     if (!drive) {
         drive = stg_roster_add_drive(catalog, node, label_of(json));
-        node->newcomer = true;
+        node->share = STG_PART_DUE;
     }
     uint64_t capacity_bytes = STG_MAX(stg_json_int(json, "capacity_bytes"), 0);
     uint64_t used_bytes = STG_MAX(stg_json_int(json, "used_bytes"), 0);
@@ -81,16 +81,15 @@ static void update_node(struct stg_catalog *catalog, struct stg_node *node, cons
 }
 
 /* Two hosts with one name would wipe each other's record at every call. */
-static int check_identity(const struct stg_service *service, const struct stg_node *node,
-                          const json_t *body, struct stg_error *err)
+static int check_identity(const struct stg_node *node, const json_t *body, struct stg_error *err)
 {
     const struct stg_contact *contact = &node->contact;
     bool restarted = contact->boot != stg_json_int(body, "boot");
-    if (node->removed && !restarted)
+    if (node->removed == stg_json_int(body, "boot"))
         return stg_fail(err, EPERM, "stop it; or start it again to have it join as a new node",
                         "node %s was removed", node->name);
     bool alive = contact->boot != 0 && node->health == STG_UP && node->address &&
-                 stg_now_ms() - contact->heard_ms < service->config->orchestrator.node_timeout_ms;
+                 stg_now_ms() - contact->heard_ms < 2 * HOLD_MAX_MS;
     if (!restarted || !alive || strcmp(node->address, stg_json_string(body, "address")) == 0)
         return 0;
     for (size_t i = 0; i < node->drive_count; i++)
@@ -112,8 +111,8 @@ static void update_contact(struct stg_catalog *catalog, struct stg_node *node, c
     contact->boot = boot;
     contact->session = session;
     contact->heard_ms = stg_now_ms();
-    node->dirty |= node->removed;
-    node->removed = false;
+    node->dirty |= node->removed != 0;
+    node->removed = 0;
 }
 
 static void take_reports(struct stg_catalog *catalog, struct stg_node *node, const json_t *body)
@@ -131,7 +130,8 @@ static void take_reports(struct stg_catalog *catalog, struct stg_node *node, con
     if (node->health == STG_UP || node->contact.inventory != STG_INVENTORY_DONE)
         return;
     stg_log(STG_LOG_INFO, "node %s is up at %s", node->name, stg_json_string(body, "address"));
-    node->newcomer |= node->health == STG_LOST;
+    if (node->health == STG_LOST)
+        node->share = STG_PART_DUE;
     node->health = STG_UP;
     stg_roster_unsettle(catalog, node);
     catalog->changes |= STG_CHANGED_ROOM;
@@ -186,7 +186,7 @@ int stg_route_sync(struct stg_service *service, struct stg_call *call, struct st
 {
     struct stg_catalog *catalog = service->catalog;
     struct stg_node *node = stg_roster_find(catalog, call->parts[0]);
-    if (check_call(call, err) < 0 || (node && check_identity(service, node, call->body, err) < 0))
+    if (check_call(call, err) < 0 || (node && check_identity(node, call->body, err) < 0))
         return -err->code;
     if (!node)
         node = stg_roster_add(catalog, call->parts[0]);

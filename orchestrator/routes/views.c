@@ -17,8 +17,12 @@ static int64_t find_version(struct stg_db *db, const json_t *uid)
 static void note_use(struct stg_db *db, const json_t *uids, int64_t wall_ms)
 {
     for (size_t i = 0; i < json_array_size(uids); i++)
-        stg_db_run(db, "UPDATE versions SET used = ?1 WHERE id = ?2 AND used < ?1 - ?3", wall_ms,
-                   find_version(db, json_array_get(uids, i)), USE_PRECISION_MS);
+        stg_db_run(
+            db,
+            "UPDATE versions SET used = ?1 WHERE used < ?1 - ?3 AND id IN (SELECT ?2 UNION SELECT "
+            "other"
+            " FROM versions CROSS JOIN overlaps ON version = id WHERE id = ?2 AND kept < entries)",
+            wall_ms, find_version(db, json_array_get(uids, i)), USE_PRECISION_MS);
 }
 
 /* Writes only what differs from the last report. */
@@ -56,8 +60,8 @@ int stg_route_report(struct stg_service *service, struct stg_call *call, struct 
     int64_t wall_ms = stg_wall_ms();
     STG_AUTO_FREE char *view = stg_text_utf8(call->parts[0]);
     stg_db_run(db, "REPLACE INTO views VALUES (?, ?, ?, nullif(?, ''), ?)", view,
-               stg_json_string(body, "mount"), stg_json_bool(body, "passthrough"),
-               stg_json_string(body, "reason"), wall_ms);
+               stg_json_bool(body, "leaving") ? NULL : stg_json_string(body, "mount"),
+               stg_json_bool(body, "passthrough"), stg_json_string(body, "reason"), wall_ms);
     note_open(service->catalog, view, json_object_get(body, "open"));
     note_use(db, json_object_get(body, "open"), wall_ms);
     note_use(db, json_object_get(body, "used"), wall_ms);

@@ -11,15 +11,16 @@
 
 struct admission {
     struct stg_task task;
-    int64_t version;
-    bool partial;
+    struct stg_admission request;
+    int64_t asked_ms;
     bool begun;
     int64_t kept_before;
 };
 
 static int check_nodes(const struct stg_catalog *catalog, const struct stg_version *version,
-                       int copies, struct stg_error *err)
+                       struct stg_error *err)
 {
+    int copies = version->copies;
     size_t nodes = 0;
     stg_cluster_usage(&catalog->cluster, &nodes);
     if (nodes == 0)
@@ -34,8 +35,9 @@ static int check_nodes(const struct stg_catalog *catalog, const struct stg_versi
 }
 
 static int check_room(struct stg_catalog *catalog, const struct stg_version *version,
-                      uint64_t needed_bytes, int copies, struct stg_error *err)
+                      uint64_t needed_bytes, struct stg_error *err)
 {
+    int copies = version->copies;
     struct stg_usage usage = stg_cluster_usage(&catalog->cluster, NULL);
     if (needed_bytes <= usage.room_bytes)
         return 0;
@@ -56,18 +58,42 @@ static int check_room(struct stg_catalog *catalog, const struct stg_version *ver
         stg_size_text(usage.capacity_bytes).text);
 }
 
-int stg_admission_check(struct stg_catalog *catalog, const struct stg_version *version,
-                        int64_t entries, int copies, struct stg_error *err)
+static int check_largest(struct stg_catalog *catalog, const struct stg_version *version,
+                         int64_t entries, struct stg_error *err)
 {
-    uint64_t needed_bytes = stg_space_needed(catalog, version->id, entries, copies);
-    if (needed_bytes > 0 && check_nodes(catalog, version, copies, err) < 0)
+    STG_EACH_ROW (catalog->db,
+                  "SELECT path, max(size) FROM files f CROSS JOIN objects o ON o.id = f.object"
+                  " WHERE version = ? AND entry < ?",
+                  version->id, entries) {
+        uint64_t size = stg_row_int(&row, 1);
+        if (size > 0 && !stg_could_fit(&catalog->cluster, size, version->layout, version->copies))
+            return stg_fail(
+                err, ENOSPC,
+                version->layout == STG_STRIPED ? "add nodes or larger drives"
+                                               : "use --layout striped, or larger drives",
+                "%s of %s is too large (%s) for the cache's drives%s: a node keeps its "
+                "part of a file on one drive",
+                stg_row_text(&row, 0), stg_version_title(version).text, stg_size_text(size).text,
+                version->copies > 1 ? ", with its copies" : "");
+    }
+    return 0;
+}
+
+int stg_admission_check(struct stg_catalog *catalog, const struct stg_version *version,
+                        struct stg_error *err)
+{
+    uint64_t needed_bytes = stg_space_needed(catalog, version->id, version->kept, version->copies);
+    if (check_nodes(catalog, version, err) < 0 ||
+        check_room(catalog, version, needed_bytes, err) < 0)
         return -err->code;
-    return check_room(catalog, version, needed_bytes, copies, err);
+    return check_largest(catalog, version, version->kept, err);
 }
 
 /* Asking again gives what has failed another try. */
 static void forgive_failures(struct stg_batch *batch, int64_t version)
 {
+    if (!stg_tallies_failing(batch->catalog, version))
+        return;
     STG_AUTO_NUMBERS objects = stg_db_numbers(
         batch->catalog->db,
         "SELECT DISTINCT object FROM holdings h INDEXED BY failures WHERE error IS NOT NULL AND"
@@ -89,15 +115,17 @@ static int begin(struct stg_catalog *catalog, struct admission *admission,
         version->kept == version->entries
             ? 0
             : stg_space_needed(catalog, version->id, version->entries, version->copies);
-    if (needed_bytes > 0 && check_nodes(catalog, version, version->copies, err) < 0)
+    if (needed_bytes > 0 && check_nodes(catalog, version, err) < 0)
         return -err->code;
-    int64_t informed_ms = admission->task.call->arrived_ms + STG_OPEN_REPORT_MS;
+    int64_t informed_ms = admission->asked_ms + STG_OPEN_REPORT_MS;
     if (needed_bytes > stg_cluster_usage(&catalog->cluster, NULL).room_bytes &&
         admission->task.not_before_ms == 0) {
         admission->task.not_before_ms = informed_ms;
         return STG_TASK_GOES_ON;
     }
-    if (!admission->partial && check_room(catalog, version, needed_bytes, version->copies, err) < 0)
+    if (!admission->request.partial && needed_bytes > 0 &&
+        (check_room(catalog, version, needed_bytes, err) < 0 ||
+         check_largest(catalog, version, version->entries, err) < 0))
         return -err->code;
     stg_db_run(catalog->db,
                "UPDATE versions SET goal = entries, used = ?1,"
@@ -105,7 +133,7 @@ static int begin(struct stg_catalog *catalog, struct admission *admission,
                stg_wall_ms(), version->id);
     /* A partial pin has filled the cache, so it cannot wait for a second part to be staged beside
      * the first. It moves now, and what the two versions share stays. */
-    if (admission->partial && stg_pins_all_partial(catalog, version->id))
+    if (admission->request.partial && stg_pins_all_partial(catalog, version->id))
         stg_pins_move(catalog, version->dataset, version->id);
     stg_turns_reset(&catalog->cluster);
     admission->begun = true;
@@ -149,19 +177,41 @@ static int refuse_entry(struct stg_catalog *catalog, const struct stg_version *v
     return stg_fail(err, ENOSPC, remedy, "%s does not fit", stg_version_title(version).text);
 }
 
+/* A partial admission that is out of room gives up the last file that it was keeping for itself,
+ * so that a new file early in the list does not cut off all that follow. */
+static bool give_up_last(struct stg_batch *batch, int64_t version, int64_t entry, int64_t *goal)
+{
+    struct stg_db *db = batch->catalog->db;
+    int64_t last = stg_db_number(db,
+                                 "SELECT entry FROM files f CROSS JOIN objects o ON o.id = f.object"
+                                 " WHERE version = ? AND entry > ? AND entry < ? AND status != ?"
+                                 " ORDER BY entry DESC",
+                                 version, entry, *goal, STG_IDLE);
+    if (!last)
+        return false;
+    *goal = last;
+    stg_db_run(db, "UPDATE versions SET goal = ? WHERE id = ?", last, version);
+    stg_ledger_settle(batch->catalog,
+                      stg_batch_load(batch, stg_space_object(batch->catalog, version, last)));
+    return true;
+}
+
 static int reserve_batch(struct stg_batch *batch, const struct admission *admission,
                          const struct stg_version *version, struct stg_error *err)
 {
-    for (int64_t entry = version->kept; entry < version->entries;) {
+    bool partial = admission->request.partial;
+    int64_t goal = version->goal;
+    for (int64_t entry = version->kept; entry < goal;) {
         if (stg_batch_full(batch))
             return STG_TASK_GOES_ON;
         enum stg_fit fit = stg_space_reserve(batch, version->id, entry);
         entry += fit == STG_FITS;
-        if (fit == STG_FITS || (fit == STG_NO_ROOM && stg_space_trim(batch)))
+        if (fit == STG_FITS || (fit == STG_NO_ROOM && stg_space_trim(batch)) ||
+            (fit == STG_NO_ROOM && partial && give_up_last(batch, version->id, entry, &goal)))
             continue;
-        if (check_nodes(batch->catalog, version, version->copies, err) < 0)
+        if (check_nodes(batch->catalog, version, err) < 0)
             return -err->code;
-        if (!admission->partial || stg_tallies_sum(batch->catalog, version->id).reserved_bytes == 0)
+        if (!partial || stg_tallies_sum(batch->catalog, version->id).reserved_bytes == 0)
             return refuse_entry(batch->catalog, version, entry, err);
         stop_at(batch->catalog, version->id, entry);
         break;
@@ -170,36 +220,48 @@ static int reserve_batch(struct stg_batch *batch, const struct admission *admiss
     return 0;
 }
 
+static int advance(struct stg_batch *batch, struct admission *admission,
+                   struct stg_version *version, struct stg_error *err)
+{
+    if (!admission->begun) {
+        forgive_failures(batch, version->id);
+        int rc = stg_batch_full(batch) ? STG_TASK_GOES_ON
+                                       : begin(batch->catalog, admission, version, err);
+        if (rc != 0)
+            return rc;
+        version->goal = version->entries;
+    }
+    return reserve_batch(batch, admission, version, err);
+}
+
 static int step(struct stg_service *service, struct stg_task *task, struct stg_error *err)
 {
     struct admission *admission = (struct admission *)task;
     struct stg_batch batch = { .catalog = service->catalog };
     struct stg_version version;
-    if (!stg_version_load(batch.catalog, admission->version, &version))
+    if (!stg_version_load(batch.catalog, admission->request.version, &version))
         return stg_fail(err, ENOENT, NULL, "the dataset was removed meanwhile");
-    if (!admission->begun) {
-        forgive_failures(&batch, version.id);
-        int rc = stg_batch_full(&batch) ? STG_TASK_GOES_ON
-                                        : begin(batch.catalog, admission, &version, err);
-        if (rc != 0)
-            return rc;
-    }
-    return reserve_batch(&batch, admission, &version, err);
+    int rc = advance(&batch, admission, &version, err);
+    if (rc == -ENOSPC && admission->request.for_pins)
+        stg_error_advise(err, "pins stay on the older version, and move once there is room");
+    return rc;
 }
 
 static void undo(struct stg_service *service, struct stg_task *task)
 {
     const struct admission *admission = (struct admission *)task;
     if (admission->begun)
-        stop_at(service->catalog, admission->version, admission->kept_before);
+        stop_at(service->catalog, admission->request.version, admission->kept_before);
 }
 
-int stg_admit(struct stg_service *service, struct stg_call *call, int64_t version, bool partial,
-              stg_handler *then)
+int stg_admit(struct stg_service *service, struct stg_call *call,
+              const struct stg_admission *request, stg_handler *then)
 {
     struct admission *admission = stg_alloc(1, sizeof *admission);
     admission->task = (struct stg_task){ .step = step, .undo = undo, .call = call, .then = then };
-    admission->version = call->mark = version;
-    admission->partial = partial;
+    admission->request = *request;
+    admission->asked_ms = call ? call->arrived_ms : stg_now_ms();
+    if (call)
+        call->mark = request->version;
     return stg_tasks_add(service->tasks, STG_LANE_ADMISSION, &admission->task);
 }

@@ -7,15 +7,20 @@
 /* How far behind a mount's report of open files may be. A request that evicts waits this long. */
 #define STG_OPEN_REPORT_MS 150
 
-/* Hands the call over. `then` runs once the space is reserved, with the version's id in
- * call->mark, and before anything can evict it. With partial, as many of the first files as fit
- * are enough. A refusal leaves the version as it was. */
-int stg_admit(struct stg_service *service, struct stg_call *call, int64_t version, bool partial,
-              stg_handler *then);
+struct stg_admission {
+    int64_t version;
+    bool partial;  /* as many of the first files as fit are enough */
+    bool for_pins; /* that are waiting to move to it */
+};
 
-/* Refuses with the numbers unless the version's first entries fit with this many copies. */
+/* Hands the call over, if there is one. `then` runs once the space is reserved, with the version's
+ * id in call->mark, and before anything can evict it. A refusal leaves the version as it was. */
+int stg_admit(struct stg_service *service, struct stg_call *call,
+              const struct stg_admission *request, stg_handler *then);
+
+/* Refuses with the numbers unless what the version has reserved fits with its layout and copies. */
 int stg_admission_check(struct stg_catalog *catalog, const struct stg_version *version,
-                        int64_t entries, int copies, struct stg_error *err);
+                        struct stg_error *err);
 
 /* For a restart: what an interrupted admission had reserved stays, unclaimed. */
 void stg_admissions_abandon(struct stg_catalog *catalog);

@@ -9,6 +9,7 @@
 #include "work/tasks.h"
 
 #define TICK_MS 250
+#define RETRIES_PER_TICK 1024
 #define STALL_MS 1000
 #define PEOPLE_MS 60000
 
@@ -55,9 +56,11 @@ static void watch_nodes(struct stg_clock *clock, int64_t now_ms)
 
 static void retry_orders(struct stg_catalog *catalog, int64_t wall_ms)
 {
-    STG_EACH_ROW (catalog->db,
-                  "UPDATE holdings SET phase = ? WHERE phase = 3 AND retry_at <= ? RETURNING node",
-                  STG_TO_SEND, wall_ms) {
+    STG_EACH_ROW (
+        catalog->db,
+        "UPDATE holdings SET phase = ? WHERE (object, node) IN (SELECT object, node FROM holdings"
+        " WHERE phase = 3 AND retry_at <= ? LIMIT ?) RETURNING node",
+        STG_TO_SEND, wall_ms, RETRIES_PER_TICK) {
         _Static_assert(STG_TO_RETRY == 3, "the index of retries names the phase by number");
         struct stg_node *node = stg_cluster_node(&catalog->cluster, stg_row_int(&row, 0));
         if (node)

@@ -45,6 +45,18 @@ static int64_t import_object(struct stg_catalog *catalog, const struct stg_objec
     return id;
 }
 
+static void note_overlaps(struct stg_db *db, int64_t version, int64_t first_entry)
+{
+    STG_AUTO_NUMBERS others = stg_db_numbers(
+        db,
+        "SELECT DISTINCT b.version FROM files a CROSS JOIN files b ON b.object = a.object"
+        " WHERE a.version = ?1 AND a.entry >= ?2 AND b.version != ?1",
+        version, first_entry);
+    for (size_t i = 0; i < others.count; i++)
+        stg_db_run(db, "INSERT OR IGNORE INTO overlaps VALUES (?1, ?2), (?2, ?1)", version,
+                   others.items[i]);
+}
+
 static int step(struct stg_service *service, struct stg_task *task, struct stg_error *err)
 {
     struct stg_dataset_listing *listing = task->call->state;
@@ -72,6 +84,7 @@ static int step(struct stg_service *service, struct stg_task *task, struct stg_e
         if (++listing->imported == last)
             listing->imported_path = stg_row_copy(&row, 0);
     }
+    note_overlaps(catalog->db, listing->version, last - ENTRIES_PER_STEP);
     int rc = stg_db_check(listing->survey.db, err);
     return rc < 0 ? rc : listing->imported_path ? STG_TASK_GOES_ON : 0;
 }

@@ -14,6 +14,15 @@
 /* "phase > 0" lets SQLite use the index of orders. Without likelihood it scans that whole range. */
 #define OF_NODE "FROM holdings INDEXED BY orders WHERE node = ?1 AND likelihood(phase > 0, 1.0)"
 
+/* An order, and then its report, each read all the holdings of its object: 500 for a mirror on 500
+ * nodes. The nodes share this many, so that a round of all their calls stays near a second. */
+#define HOLDINGS_PER_ROUND 1000000
+
+struct reply {
+    json_t *orders;
+    int64_t holdings_left;
+};
+
 struct peers {
     json_t *list;
     uint64_t once; /* the slots that at least one of them has */
@@ -67,14 +76,15 @@ static json_t *describe(struct stg_db *db, const struct stg_record *record,
 
 /* Returns the bytes that the order has the node fetch. */
 static int64_t send_order(struct stg_catalog *catalog, const struct stg_node *node, int64_t object,
-                          json_t *orders)
+                          struct reply *reply)
 {
     const struct stg_record *record = stg_ledger_load(catalog, object);
     for (size_t i = 0; record && i < record->placement.count; i++) {
         const struct stg_holding *holding = &record->placement.holdings[i];
         if (holding->node != node)
             continue;
-        json_array_append_new(orders, describe(catalog->db, record, holding));
+        reply->holdings_left -= (int64_t)record->placement.count;
+        json_array_append_new(reply->orders, describe(catalog->db, record, holding));
         stg_db_run(
             catalog->db,
             "UPDATE holdings SET phase = ?, have = have & asked WHERE object = ? AND node = ?",
@@ -86,17 +96,17 @@ static int64_t send_order(struct stg_catalog *catalog, const struct stg_node *no
 }
 
 static void send_range(struct stg_catalog *catalog, const struct stg_node *node, int64_t from,
-                       int64_t to, int64_t room, int64_t room_bytes, json_t *orders)
+                       int64_t to, int64_t room, int64_t room_bytes, struct reply *reply)
 {
-    room = STG_MIN(room, STG_ORDERS_MAX - (int64_t)json_array_size(orders));
-    for (; room > 0 && room_bytes > 0; room--) {
+    room = STG_MIN(room, STG_ORDERS_MAX - (int64_t)json_array_size(reply->orders));
+    for (; room > 0 && room_bytes > 0 && reply->holdings_left > 0; room--) {
         int64_t object = stg_db_number(catalog->db,
                                        "SELECT object " OF_NODE " AND phase = ?2 AND priority >= ?3"
                                        " AND priority < ?4 ORDER BY priority, object LIMIT 1",
                                        node->id, STG_TO_SEND, from, to);
         if (!object)
             return;
-        room_bytes -= send_order(catalog, node, object, orders);
+        room_bytes -= send_order(catalog, node, object, reply);
     }
 }
 
@@ -113,15 +123,17 @@ json_t *stg_orders_take(struct stg_catalog *catalog, struct stg_node *node, int6
     json_t *orders = json_array();
     if (!node->contact.has_orders)
         return orders;
+    struct reply reply = { orders,
+                           HOLDINGS_PER_ROUND / (int64_t)STG_MAX(catalog->cluster.count, 32) };
     if (is_dropping(catalog->db, node)) {
-        send_range(catalog, node, STG_PRIORITY_DROP, 0, STG_ORDERS_MAX, INT64_MAX, orders);
+        send_range(catalog, node, STG_PRIORITY_DROP, 0, STG_ORDERS_MAX, INT64_MAX, &reply);
     } else {
-        send_range(catalog, node, 0, STG_PRIORITY_BACKGROUND, room, room_bytes, orders);
+        send_range(catalog, node, 0, STG_PRIORITY_BACKGROUND, room, room_bytes, &reply);
         int64_t under_way = stg_db_number(
             catalog->db, "SELECT count(*) " OF_NODE " AND phase = ?2 AND priority >= ?3", node->id,
             STG_SENT, STG_PRIORITY_BACKGROUND);
         room = STG_MIN(room - (int64_t)json_array_size(orders), BACKGROUND_MAX - under_way);
-        send_range(catalog, node, STG_PRIORITY_BACKGROUND, INT64_MAX, room, room_bytes, orders);
+        send_range(catalog, node, STG_PRIORITY_BACKGROUND, INT64_MAX, room, room_bytes, &reply);
     }
     node->contact.has_orders =
         stg_db_number(catalog->db, "SELECT 1 " OF_NODE " AND phase = ?2", node->id, STG_TO_SEND);

@@ -36,9 +36,9 @@ static void end_task(struct stg_service *service, struct stg_task *task,
         task->undo(service, task);
         stg_service_finish(service, 0, &logged);
     }
-    if (error)
+    if (task->call && error)
         stg_call_fail(task->call, error);
-    else
+    else if (task->call)
         stg_call_resume(task->call, task->then);
     free(task);
 }

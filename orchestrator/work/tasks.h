@@ -13,8 +13,8 @@ struct stg_task {
     int (*step)(struct stg_service *service, struct stg_task *task, struct stg_error *err);
     /* Optional. Runs in a transaction of its own if a step fails after others were committed. */
     void (*undo)(struct stg_service *service, struct stg_task *task);
-    struct stg_call *call;
-    stg_handler *then; /* runs straight after the last step, before any other transaction */
+    struct stg_call *call; /* NULL for background work */
+    stg_handler *then;     /* runs straight after the last step, before any other transaction */
     int64_t not_before_ms;
 
     int64_t steps;

@@ -1,11 +1,15 @@
 #include "work/upkeep.h"
 
+#include "catalog/claims.h"
 #include "catalog/space.h"
 #include "shardstage/system.h"
+#include "work/admission.h"
 #include "work/listing.h"
 #include "work/tasks.h"
 
 #define RETRY_INTERVAL_MS 3000
+#define PINS_PAUSE_MAX_MS 600000
+#define STRAY_MS (INT64_C(365) * 24 * 3600 * 1000)
 
 struct stg_upkeep {
     struct stg_service *service;
@@ -14,6 +18,9 @@ struct stg_upkeep {
     bool demoting;
     bool room_changed;
     int64_t retry_ms;
+    bool pins_due;
+    int64_t pins_ms;
+    int64_t pins_pause_ms;
     int64_t rebalanced; /* the last object that a rebalancing has seen; -1 if none is running */
 };
 
@@ -126,6 +133,17 @@ static bool demote(struct stg_upkeep *upkeep, struct stg_batch *batch)
     return batch->done > 0;
 }
 
+static void advance_shares(const struct stg_cluster *cluster, enum stg_node_share from,
+                           enum stg_node_share to)
+{
+    for (size_t i = 0; i < cluster->count; i++) {
+        if (cluster->nodes[i]->share == from) {
+            cluster->nodes[i]->share = to;
+            cluster->nodes[i]->dirty = true;
+        }
+    }
+}
+
 /* It waits until every node is accounted for, or it would move data that is about to return. */
 static bool begin_rebalancing(struct stg_upkeep *upkeep, const struct stg_cluster *cluster)
 {
@@ -134,13 +152,14 @@ static bool begin_rebalancing(struct stg_upkeep *upkeep, const struct stg_cluste
         const struct stg_node *node = cluster->nodes[i];
         if (node->unsettled >= 0 || (node->health == STG_DOWN && !node->draining))
             return false;
-        due |= node->newcomer;
+        due |= node->share != STG_PART_GIVEN;
     }
-    for (size_t i = 0; i < cluster->count && due; i++) {
-        cluster->nodes[i]->dirty |= cluster->nodes[i]->newcomer;
-        cluster->nodes[i]->newcomer = false;
-    }
-    return due && upkeep->service->config->orchestrator.rebalance && stg_rebalance_begin(cluster);
+    bool moving =
+        due && upkeep->service->config->orchestrator.rebalance && stg_rebalance_begin(cluster);
+    advance_shares(cluster, STG_PART_DUE, STG_PART_MOVING);
+    if (!moving)
+        advance_shares(cluster, STG_PART_MOVING, STG_PART_GIVEN);
+    return moving;
 }
 
 static bool rebalance(struct stg_upkeep *upkeep, struct stg_batch *batch)
@@ -152,15 +171,19 @@ static bool rebalance(struct stg_upkeep *upkeep, struct stg_batch *batch)
         catalog->db,
         "SELECT DISTINCT object FROM holdings WHERE object > ? ORDER BY object LIMIT ?",
         upkeep->rebalanced, STG_BATCH);
-    for (size_t i = 0; i < objects.count; i++) {
-        struct stg_record *record = stg_ledger_load(catalog, objects.items[i]);
+    for (size_t i = 0; i < objects.count && !stg_batch_full(batch); i++) {
+        upkeep->rebalanced = objects.items[i];
+        struct stg_record *record = stg_batch_load(batch, objects.items[i]);
         if (!record)
             continue;
         stg_ledger_place(catalog, record);
         stg_rebalance(&catalog->cluster, &record->placement);
         stg_ledger_save(catalog, record);
     }
-    upkeep->rebalanced = objects.count > 0 ? objects.items[objects.count - 1] : -1;
+    if (objects.count == 0) {
+        upkeep->rebalanced = -1;
+        advance_shares(&catalog->cluster, STG_PART_MOVING, STG_PART_GIVEN);
+    }
     return true;
 }
 
@@ -178,6 +201,7 @@ static void sweep_version(struct stg_catalog *catalog, int64_t version)
         return;
     stg_db_run(db, "DELETE FROM skipped WHERE version = ?", version);
     stg_db_run(db, "DELETE FROM tallies WHERE version = ?", version);
+    stg_db_run(db, "DELETE FROM overlaps WHERE version = ?1 OR other = ?1", version);
     stg_db_run(db, "DELETE FROM opens WHERE version = ?", version);
     stg_db_run(db, "DELETE FROM versions WHERE id = ?", version);
 }
@@ -197,8 +221,47 @@ static bool sweep(struct stg_upkeep *upkeep, struct stg_batch *batch)
     return false;
 }
 
+static bool forget_strays(struct stg_upkeep *upkeep, struct stg_batch *batch)
+{
+    (void)upkeep;
+    STG_AUTO_NUMBERS objects =
+        stg_db_numbers(batch->catalog->db,
+                       "UPDATE objects SET strayed = NULL WHERE id IN"
+                       " (SELECT id FROM objects WHERE strayed < ? LIMIT ?) RETURNING id",
+                       stg_wall_ms() - STRAY_MS, STG_BATCH);
+    for (size_t i = 0; i < objects.count; i++)
+        stg_ledger_forget(batch->catalog, objects.items[i]);
+    return objects.count > 0;
+}
+
+/* For a refresh that found no room, or that a restart cut short. */
+static bool admit_for_pins(struct stg_upkeep *upkeep, struct stg_batch *batch)
+{
+    if (!upkeep->pins_due || stg_now_ms() < upkeep->pins_ms)
+        return false;
+    upkeep->pins_due = false;
+    STG_AUTO_NUMBERS versions = stg_db_numbers(
+        batch->catalog->db,
+        "SELECT DISTINCT n.id FROM pins p CROSS JOIN versions v ON v.id = p.version"
+        " JOIN newest n ON n.dataset = v.dataset"
+        " WHERE p.follows AND n.id != v.id AND n.kept < n.entries AND n.goal <= n.kept");
+    for (size_t i = 0; i < versions.count; i++) {
+        const struct stg_admission request = {
+            .version = versions.items[i],
+            .partial = stg_pins_all_partial(batch->catalog, versions.items[i]),
+            .for_pins = true,
+        };
+        stg_admit(upkeep->service, NULL, &request, NULL);
+    }
+    upkeep->pins_pause_ms =
+        versions.count > 0 ? STG_MIN(2 * upkeep->pins_pause_ms + 1000, PINS_PAUSE_MAX_MS) : 0;
+    upkeep->pins_ms = stg_now_ms() + upkeep->pins_pause_ms;
+    return versions.count > 0;
+}
+
 static bool (*const chores[])(struct stg_upkeep *upkeep, struct stg_batch *batch) = {
-    release_evicted, settle_nodes, settle_version, retry_unplaced, demote, rebalance, sweep,
+    release_evicted, settle_nodes, settle_version, retry_unplaced, demote,
+    rebalance,       sweep,        forget_strays,  admit_for_pins,
 };
 
 /* Chores take turns, so that a long one holds up no other. After a failure the clock wakes it. */
@@ -243,5 +306,5 @@ void stg_upkeep_wake(struct stg_upkeep *upkeep)
 
 void stg_upkeep_room_changed(struct stg_upkeep *upkeep)
 {
-    upkeep->room_changed = true;
+    upkeep->room_changed = upkeep->pins_due = true;
 }

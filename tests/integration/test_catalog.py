@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from support import needs
+from support.sandbox import NOBODY
 from support.shards import KIB, MIB, digests, random_bytes, random_files, tree_digests
 from support.waiting import wait_until
 
@@ -39,6 +40,14 @@ def cached_mib(cluster, *names):
 
 def used_bytes(cluster):
     return sum(node["used_bytes"] for node in cluster.json("nodes"))
+
+
+def restart_orchestrator(cluster):
+    """Without `up`, which would also replace a daemon that is frozen."""
+    cluster.kill("orchestrator")
+    pid_file = cluster.dir / "run/orchestrator.pid"
+    cluster.spawn("shardstage-orchestrator", "--config", cluster.config, "--pid-file", pid_file)
+    wait_until(lambda: cluster.run("ls", expect=None).returncode == 0, "the orchestrator")
 
 
 def catalog(cluster):
@@ -189,6 +198,121 @@ def test_a_partial_pin_keeps_the_same_part_through_epochs_and_a_refresh(
     assert (dataset["cached_bytes"], dataset["pins"][0]["version"]) == (5 * MIB, 2)
     assert {read.key for read in proxy.reads} == {"set/00001.bin"}
 
+    bucket.put("set/0", random_bytes(MIB, "sorts first"))
+    proxy.forget()
+    assert cluster.json("refresh", "set")["cached_bytes"] == 5 * MIB
+    assert {read.key for read in proxy.reads} == {"set/0"}
+
+
+def test_a_pin_whose_new_version_does_not_fit_stays_and_moves_once_there_is_room(
+    make, directory_store
+):
+    cluster = make(10)
+    for name in ("set", "other"):
+        cluster.add(name, 4)
+        cluster.run("pin", name)
+    directory_store.put_all("set/", random_files(4, MIB, seed="changed"))
+
+    assert "older version" in cluster.run("refresh", "set", expect=5).stderr
+    assert cluster.show("set@1")["state"] == "ready"
+
+    cluster.run("unpin", "other")
+    wait_until(lambda: cluster.show("set")["pins"][0]["version"] == 2, "the pin to move")
+    assert cluster.show("set")["state"] == "ready"
+
+
+def test_an_open_version_keeps_the_objects_that_an_older_one_had_staged(make, directory_store):
+    needs.fuse()
+    cluster = make(10)
+    cluster.add("set", 6)
+    cluster.add("other", 6)
+    cluster.run("stage", "set")
+    directory_store.put("set/new", b"new")
+    cluster.run("refresh", "set")
+
+    with open(cluster.path("set@2") / "00005.bin", "rb"):
+        assert "open" in cluster.json("evict", "set")["kept_because"]
+        cluster.run("pin", "other", expect=5)
+    assert cached_mib(cluster, "set@2") == [6]
+    cluster.run("pin", "other")
+
+
+def test_a_layout_that_no_drive_is_large_enough_for_is_refused_and_evicts_nothing(
+    make_cluster, directory_store, scratch
+):
+    cluster = make_cluster("--nodes", 2, "--cache", f"{scratch}/cache:8M")
+    cluster.run("add", "warm", directory_store.put_all("warm/", random_files(2, MIB)))
+    cluster.run("stage", "warm")
+    source = directory_store.put_all("big/", random_files(1, 10 * MIB))
+
+    assert "striped" in cluster.run("pin", "one", source, "--layout", "whole", expect=5).stderr
+    cluster.run("rm", "one")
+    cluster.run("pin", "big", source, "--stripe-size", "1M")
+    cluster.run("set", "big", "--layout", "whole", expect=5)
+    cluster.run("set", "big", "--copies", 2, expect=5)
+
+    assert (cluster.show("big")["layout"], cluster.show("warm")["state"]) == ("striped", "ready")
+
+
+def test_staging_and_jobs_do_not_wait_for_a_node_that_is_down(make_cluster, directory_store):
+    needs.fuse()
+    settings = {"orchestrator.node_timeout": "1s", "orchestrator.rebuild_delay": "1h"}
+    cluster = make_cluster("--nodes", 3, settings=settings)
+    for name in ("before", "after"):
+        source = directory_store.put_all(f"{name}/", random_files(3, MIB, seed=name))
+        cluster.run("add", name, source)
+    cluster.run("pin", "before")
+
+    cluster.kill("cache-2")
+
+    assert cluster.json("pin", "after")["state"] == "ready"
+    job = cluster.run("run", "before", "--", "sh", "-c", 'cat "$SHARDSTAGE_DATA"/* | wc -c')
+    assert int(job.stdout) == 3 * MIB and "cache-2" in job.stderr
+
+
+def test_a_removed_node_stays_out_until_it_is_restarted_and_then_drops_what_was_removed(
+    make_cluster, directory_store
+):
+    cluster = make_cluster("--nodes", 2, settings={"orchestrator.node_timeout": "1s"})
+    cluster.run("add", "set", directory_store.put_all("set/", random_files(4, MIB)))
+    cluster.run("stage", "set")
+
+    with cluster.frozen("cache-2"):
+        cluster.wait_for_state("set", "degraded")
+        cluster.run("node", "remove", "cache-2")
+        cluster.run("rm", "set")
+        restart_orchestrator(cluster)
+    wait_until(lambda: "was removed" in cluster.log("cache-2"), "the node to be turned away")
+    assert [node["name"] for node in cluster.json("nodes")] == ["cache-1"]
+
+    cluster.kill("cache-2")
+    cluster.up()
+    wait_until(lambda: [node["used_bytes"] for node in cluster.json("nodes")] == [0, 0])
+
+
+def test_an_edited_list_cannot_widen_what_was_shared_or_leave_its_rule(make, directory_store):
+    needs.root()
+    cluster = make(16)
+    rules = []
+    for team in ("one", "two"):
+        directory_store.put_all(f"{team}/", {"open": b"open", "secret": b"secret"})
+        rules += ["--set", f"store.files.allow={NOBODY} {directory_store.url(team)}"]
+    cluster.up(*rules)
+    listed = cluster.root / "list"
+
+    def refresh(key, expect):
+        listed.write_text(directory_store.url(key))
+        return cluster.run("refresh", "set", uid=NOBODY, expect=expect)
+
+    listed.write_text(directory_store.url("one/open"))
+    cluster.run("add", "set", f"@{listed}", uid=NOBODY)
+    cluster.run("set", "set", "--public", uid=NOBODY, expect=4)
+    assert "no one rule" in refresh("two/open", 4).stderr
+    cluster.run("set", "set", "--public")
+    assert "administrator shared" in refresh("one/secret", 4).stderr
+    refresh("one/open", 0)
+    assert cluster.show("set")["versions"] == [1]
+
 
 def test_a_pin_expires_and_leaves_its_data(make):
     cluster = make(16)
@@ -218,10 +342,10 @@ def test_staging_that_failed_is_told_and_another_pin_takes_it_up(make_cluster, b
 def test_a_refusal_after_many_batches_gives_back_all_that_it_had_reserved(
     make_cluster, directory_store, scratch
 ):
-    """The sum fits, but the last file is larger than either drive."""
+    """The sum fits, but neither drive has room left for the last file."""
     drives = [word for name in "ab" for word in ("--cache", f"{scratch}/{name}:32M")]
     cluster = make_cluster(*drives)
-    files = {f"{i:05}": b"x" for i in range(MANY)} | {"last": bytes(33 * MIB)}
+    files = {f"{i:05}": b"x" for i in range(MANY)} | {"last": bytes(30 * MIB)}
 
     refusal = cluster.run("pin", "set", directory_store.put_all("set/", files), expect=5)
 
@@ -262,15 +386,7 @@ def test_a_lease_and_an_open_file_outlive_the_orchestrator(make):
     with open(cluster.path("open") / "00000.bin", "rb"):
         assert "open" in cluster.run("rm", "open", expect=1).stderr
         with cluster.frozen("fuse"):
-            cluster.kill("orchestrator")
-            command = [
-                "--config",
-                cluster.config,
-                "--pid-file",
-                cluster.dir / "run/orchestrator.pid",
-            ]
-            cluster.spawn("shardstage-orchestrator", *command)
-            wait_until(lambda: cluster.run("ls", expect=None).returncode == 0, "the orchestrator")
+            restart_orchestrator(cluster)
             assert [cluster.json("evict", n)["freed_bytes"] for n in ("leased", "open")] == [0, 0]
     job.communicate()
     assert job.returncode == 0
