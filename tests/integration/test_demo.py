@@ -13,6 +13,7 @@ def run_demo(sandbox, **env):
     temporary = sandbox.root / "tmp"
     temporary.mkdir()
     result = Checkout(sandbox).make("demo", "DEMO_SIZE=8M", env={"TMPDIR": temporary, **env})
+    assert "shardstage: warning" not in result.stderr
     assert "identical to the source" in result.stdout
     assert "MiB/s  staging" in result.stdout
     assert "MiB/s  second read" in result.stdout

@@ -76,7 +76,9 @@ def demonstrate(stack, size):
     cluster = stack.enter_context(Cluster(env=store.env))
     cluster.env |= {name: os.environ[name] for name in ["TERM"] if name in os.environ}
     say("Start the daemons, and pin the shards onto local disk.")
-    show(cluster, "up", "--dir", cluster.dir)
+    # With no S3 to reach, this spares the reader a warning about missing keys.
+    no_keys = [] if store.env else ["--set", "store.default.anonymous=yes"]
+    show(cluster, "up", "--dir", cluster.dir, *no_keys)
     source = store.url(f"sample/{{00000..{SHARD_COUNT - 1:05}}}.tar")
     seconds = {
         "staging, checksummed and synced": seconds_of(show, cluster, "pin", "sample", source)

@@ -8,7 +8,8 @@ import shlex
 import subprocess
 import sys
 import tempfile
-from collections import Counter
+import textwrap
+from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from xml.etree import ElementTree
@@ -63,14 +64,28 @@ def count_junit(path):
     )
 
 
+def print_skips(path):
+    """One paragraph for each reason, where pytest would print a line for each test."""
+    reasons = defaultdict(Counter)
+    for case in ElementTree.parse(path).iter("testcase"):
+        for skip in case.iter("skipped"):
+            reasons[skip.get("message")][case.get("classname").rpartition(".")[2]] += 1
+    for reason, files in sorted(reasons.items()):
+        where = ", ".join(f"{name} ({count})" for name, count in sorted(files.items()))
+        print(f"\nSkipped {files.total()}: {reason}\n{textwrap.indent(textwrap.fill(where), '  ')}")
+
+
 def run_pytest(arguments):
     # Most tests wait on daemons more than they compute, hence more workers than cores.
     workers = ["-n", str(min(2 * CORES, 8))] if importlib.util.find_spec("xdist") else []
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "junit.xml")
-        command = [sys.executable, "-m", "pytest", "-q", f"--junitxml={report}", *workers]
+        command = [sys.executable, "-m", "pytest", "-q", "-rfE", f"--junitxml={report}", *workers]
         status = subprocess.call([*command, *arguments], cwd=machine.REPOSITORY / "tests")
-        counts = count_junit(report) if report.exists() else Counter()
+        counts = Counter()
+        if report.exists():
+            counts = count_junit(report)
+            print_skips(report)
     if status != 0 and not counts["failed"]:
         counts["failed"] += 1
     return counts
@@ -90,8 +105,9 @@ def main():
     end_to_end = run_pytest(shlex.split(options.pytest))
     if not machine.which("minio"):
         print(
-            "\nMinIO is missing, so a directory stood in for the store and the tests of S3 were\n"
-            "skipped. Put micromamba on PATH and run `make test` again to get it and PyTorch."
+            "\nMinIO is missing, so a directory stood in for the store, and the tests of S3 and of\n"
+            "separate hosts were skipped. Put micromamba on PATH and run `make test` again to get\n"
+            "MinIO and PyTorch."
         )
     total = unit + end_to_end
     print(f"\nunit: {summary(unit)}\nend-to-end: {summary(end_to_end)}\n{summary(total)}")
