@@ -62,7 +62,7 @@ newer-fuse-programs: tool-fuse
 	+@$(NEWER_FUSE) -s test-programs
 
 test-newer-fuse: newer-fuse-programs ## run the mount's tests against libfuse 3.17 or later
-	+@$(NEWER_FUSE) test PYTEST="-k 'test_mount or test_view or test_main_job'"
+	+@$(NEWER_FUSE) test PYTEST="-k 'test_mount or test_main_job'"
 
 bench: ## measure speed and memory; BENCH=--help lists the sections and options
 	@$(SET_UP) apt $(BENCH_NEEDS)

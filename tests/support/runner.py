@@ -105,9 +105,9 @@ def main():
     end_to_end = run_pytest(shlex.split(options.pytest))
     if not machine.which("minio"):
         print(
-            "\nMinIO is missing, so a directory stood in for the store, and the tests of S3 and of\n"
-            "separate hosts were skipped. Put micromamba on PATH and run `make test` again to get\n"
-            "MinIO and PyTorch."
+            "\nMinIO is missing, so a directory stood in for the store, and the tests of S3 and\n"
+            "of separate hosts were skipped. Put micromamba on PATH and run `make test` again to\n"
+            "get MinIO and PyTorch."
         )
     total = unit + end_to_end
     print(f"\nunit: {summary(unit)}\nend-to-end: {summary(end_to_end)}\n{summary(total)}")
