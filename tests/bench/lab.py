@@ -35,8 +35,10 @@ def files_in(folder):
 def evict(*folders):
     """Dirty pages can't be dropped, hence the sync."""
     os.sync()
-    for folder in folders:
-        evict_from_page_cache(files_in(folder))
+    for path in (path for folder in folders for path in files_in(folder)):
+        # s3fs links a temporary name to each open file, and removes it some time after the close.
+        with contextlib.suppress(FileNotFoundError):
+            evict_from_page_cache([path])
 
 
 def mib_per_second(report):
