@@ -7,6 +7,7 @@ import os
 import platform
 import subprocess
 import sys
+from pathlib import Path
 
 from support import machine
 from support.cluster import Cluster
@@ -128,6 +129,7 @@ class Lab(contextlib.ExitStack):
             "cores": len(os.sched_getaffinity(0)),
             "memory": f"{memory / 1024 / MIB:.0f} GiB",
             "kernel": platform.release(),
+            "TCP": Path("/proc/sys/net/ipv4/tcp_congestion_control").read_text().strip(),
             "file system": self.file_system,
             "data": f"{self.options.size // MIB} MiB in {FILE_COUNT} files",
             "rounds": self.options.rounds,

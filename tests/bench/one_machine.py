@@ -70,6 +70,7 @@ def remote(lab):
         pin(lab, cluster)
         folder = cluster.path("set")
         stream = streams.serve(lab, cluster, "127.0.0.1")
+        reno_stream = streams.serve(lab, cluster, "127.0.0.1", reno=True)
 
         def ours():
             evict(folder)
@@ -78,6 +79,7 @@ def remote(lab):
         contenders = {
             OURS: ours,
             streams.TCP: lambda: streams.receive(lab, cluster, [stream]),
+            streams.RENO: lambda: streams.receive(lab, cluster, [reno_stream]),
             RCLONE: lambda: mib_per_second(lab.read("sequential", rclone.folder)),
         }
         # An unrecorded pass brings every sender's files into memory.
@@ -85,6 +87,6 @@ def remote(lab):
         ours()
         for name in lab.rounds(contenders):
             results.record(REMOTE, name, contenders[name]())
-    for baseline, bound in {streams.TCP: 0.5, RCLONE: 2}.items():
+    for baseline, bound in {streams.TCP: 0.5, streams.RENO: 0.5, RCLONE: 2}.items():
         ratio = results.ratio(REMOTE, OURS, baseline)
         results.require(f"Remote read, unshaped ÷ {baseline}", ratio, "≥", bound)

@@ -5,11 +5,14 @@ import json
 from .lab import files_in, mib_per_second, probe
 
 TCP = "plain TCP"
+# A cache node picks Reno on loopback, where the pacing of BBR only costs CPU.
+RENO = "plain TCP with Reno"
 
 
-def serve(lab, sandbox, address, **where):
+def serve(lab, sandbox, address, reno=False, **where):
     """Sends the source files until the sandbox closes. Returns the address to dial."""
-    command = [probe("tcp-probe"), "serve", f"{address}:0", *files_in(lab.source)]
+    action = "serve-reno" if reno else "serve"
+    command = [probe("tcp-probe"), action, f"{address}:0", *files_in(lab.source)]
     server = sandbox.spawn(*command, **where)
     return f"{address}:{json.loads(server.stdout.readline())['port']}"
 

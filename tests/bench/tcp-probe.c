@@ -2,12 +2,12 @@
  *
  *   tcp-probe serve ADDRESS FILE...        prints a line once it listens, then sends the files
  *                                          over and over to one client at a time
+ *   tcp-probe serve-reno ADDRESS FILE...   the same with Reno, not the system's congestion control
  *   tcp-probe receive SECONDS ADDRESS...   one stream, on a thread of its own, from each */
 #include "probe.h"
 
 #include "shardstage/net.h"
 #include "shardstage/scope.h"
-#include "shardstage/text.h"
 
 #include <err.h>
 #include <fcntl.h>
@@ -44,14 +44,12 @@ static bool send_file(int client, const char *path)
     return sent == 0;
 }
 
-static _Noreturn void serve(const char *address, char **paths, size_t count)
+static _Noreturn void serve(const char *address, bool reno, char **paths, size_t count)
 {
     struct stg_error error;
     int listener = or_exit(stg_listen(address, &error), &error);
     fcntl(listener, F_SETFL, 0);
-    /* As a cache node does: on loopback, BBR's pacing would only slow the yardstick down. */
-    if (stg_starts_with(address, "127.") &&
-        setsockopt(listener, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno")) < 0)
+    if (reno && setsockopt(listener, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno")) < 0)
         err(1, "cannot choose Reno on %s", address);
     signal(SIGPIPE, SIG_IGN);
     printf("{\"port\": %d}\n", stg_socket_port(listener));
@@ -102,9 +100,10 @@ static void receive(double duration_s, char **addresses, size_t count)
 int main(int argc, char **argv)
 {
     if (argc < 4)
-        errx(2, "usage: tcp-probe serve ADDRESS FILE... | receive SECONDS ADDRESS...");
-    if (strcmp(argv[1], "serve") == 0)
-        serve(argv[2], argv + 3, argc - 3);
+        errx(2, "usage: tcp-probe serve[-reno] ADDRESS FILE... | receive SECONDS ADDRESS...");
+    bool reno = strcmp(argv[1], "serve-reno") == 0;
+    if (reno || strcmp(argv[1], "serve") == 0)
+        serve(argv[2], reno, argv + 3, argc - 3);
     receive(strtod(argv[2], NULL), argv + 3, argc - 3);
     return 0;
 }
