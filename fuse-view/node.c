@@ -133,10 +133,11 @@ static struct stat common_attributes(int64_t time_ns)
     const int64_t billion = 1000000000;
     int64_t nanoseconds = (time_ns % billion + billion) % billion;
     const struct timespec time = { (time_ns - nanoseconds) / billion, nanoseconds };
-    /* One link tells find that a folder's count of links says nothing of its children. Programs
-     * size their buffers from st_blksize. */
+    /* One link tells find that a folder's count of links says nothing of its children. opendir
+     * sizes its buffer from st_blksize, and the first buffer of a listing is filled with
+     * attributes. */
     return (struct stat){
-        .st_nlink = 1, .st_blksize = STG_READ_MAX, .st_atim = time, .st_mtim = time, .st_ctim = time
+        .st_nlink = 1, .st_blksize = 4096, .st_atim = time, .st_mtim = time, .st_ctim = time
     };
 }
 
@@ -145,6 +146,7 @@ static struct stat file_attributes(const struct stg_node *node)
     const struct stg_entry entry = stg_manifest_entry(node->manifest, node->id.entry);
     struct stat attributes = common_attributes(entry.mtime_ns);
     attributes.st_mode = S_IFREG | 0444;
+    attributes.st_blksize = STG_READ_MAX; /* programs size their buffers from it */
     attributes.st_size = (off_t)entry.object.size;
     attributes.st_blocks = (attributes.st_size + 511) / 512;
     return attributes;

@@ -16,9 +16,11 @@ static const struct {
     uint32_t feature;
     bool wanted;
 } features[] = {
-    { FUSE_CAP_POSIX_ACL, true },         { FUSE_CAP_PARALLEL_DIROPS, true },
-    { FUSE_CAP_READDIRPLUS_AUTO, false }, /* attributes cost us nothing, so always send them */
-    { FUSE_CAP_AUTO_INVAL_DATA, false },  /* contents never change */
+    { FUSE_CAP_POSIX_ACL, true },
+    { FUSE_CAP_PARALLEL_DIROPS, true },
+    /* Attributes with every name would have the kernel build an inode for each. */
+    { FUSE_CAP_READDIRPLUS_AUTO, true },
+    { FUSE_CAP_AUTO_INVAL_DATA, false }, /* contents never change */
     { FUSE_CAP_SPLICE_READ, false },
 };
 
