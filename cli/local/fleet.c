@@ -154,21 +154,25 @@ static int start(struct cli_fleet *fleet, const struct goal *goal, const struct 
     return rc;
 }
 
+static const json_t *find_node(const json_t *nodes, const struct member *member)
+{
+    for (size_t i = 0; i < json_array_size(nodes); i++)
+        if (strcmp(stg_json_string(json_array_get(nodes, i), "name"), member->name) == 0)
+            return json_array_get(nodes, i);
+    return NULL;
+}
+
 /* Just after a restart the orchestrator still shows a node's old port, so dial it. */
 static bool node_usable(const struct goal *goal, const json_t *nodes, const struct member *member)
 {
-    for (size_t i = 0; i < json_array_size(nodes); i++) {
-        const json_t *node = json_array_get(nodes, i);
-        const char *state = stg_json_string(node, "state");
-        if (strcmp(stg_json_string(node, "name"), member->name) != 0 ||
-            strcmp(state, "joining") == 0 || strcmp(state, "down") == 0)
-            continue;
-        STG_AUTO(stg_link_closep) struct stg_link *link = NULL;
-        struct stg_error ignored;
-        return stg_link_connect(stg_json_string(node, "address"), &goal->key, goal->config->name,
-                                DIAL_TIMEOUT_MS, &link, &ignored) == 0;
-    }
-    return false;
+    const json_t *node = find_node(nodes, member);
+    const char *state = stg_json_string(node, "state");
+    if (!node || strcmp(state, "joining") == 0 || strcmp(state, "down") == 0)
+        return false;
+    STG_AUTO(stg_link_closep) struct stg_link *link = NULL;
+    struct stg_error ignored;
+    return stg_link_connect(stg_json_string(node, "address"), &goal->key, goal->config->name,
+                            DIAL_TIMEOUT_MS, &link, &ignored) == 0;
 }
 
 static int await_node(const struct cli_fleet *fleet, struct cli *cli, const struct goal *goal,
@@ -186,6 +190,21 @@ static int await_node(const struct cli_fleet *fleet, struct cli *cli, const stru
             return stg_error_advise(err, "see %s/log/%s.log", fleet->dir, member->name);
         }
     }
+}
+
+/* Or staging would wait for nodes that `--nodes` has done away with. */
+static int remove_surplus_nodes(struct cli *cli, const struct goal *goal, struct stg_error *err)
+{
+    STG_AUTO_JSON json_t *nodes = NULL;
+    int rc = cli_get(cli, "/v1/nodes", &nodes, err);
+    for (int number = goal->nodes + 1; rc == 0 && number <= CLI_NODES_MAX; number++) {
+        struct member member = member_at(number);
+        if (!find_node(nodes, &member))
+            continue;
+        STG_AUTO_FREE char *path = stg_format("/v1/nodes/%s?stopped=1", member.name);
+        rc = cli_call(cli, &(struct cli_request){ .method = "DELETE", .path = path }, NULL, err);
+    }
+    return rc;
 }
 
 static int start_view(struct cli_fleet *fleet, const struct goal *goal, struct stg_error *err)
@@ -237,6 +256,8 @@ int cli_fleet_converge(struct cli_fleet *fleet, struct cli *cli, const struct cl
         member = member_at(i);
         rc = await_node(fleet, cli, &goal, &member, err);
     }
+    if (rc == 0)
+        rc = remove_surplus_nodes(cli, &goal, err);
     return rc < 0 ? rc : start_view(fleet, &goal, err);
 }
 

@@ -182,7 +182,8 @@ int stg_route_forget(struct stg_service *service, struct stg_call *call, struct 
     struct stg_node *node = find_node(catalog, call->parts[0], err);
     if (!node)
         return -ENOENT;
-    if (node->health == STG_UP && !is_drained(catalog->db, node))
+    if (node->health == STG_UP && !is_drained(catalog->db, node) &&
+        !stg_call_query(call, "stopped"))
         return stg_fail(err, EBUSY,
                         node->draining ? "wait until `shardstage nodes` shows it as drained"
                                        : "run `shardstage node drain` on it first, or stop it",

@@ -11,6 +11,7 @@ from . import rivals, streams
 from .lab import OURS, PATIENCE_S, evict, mib_per_second
 from .rivals import RCLONE, S3FS, S5CMD_OPTIONS, Mounted
 
+COLD_PASSES = 3
 COLD = "Staged sequential read, cold, MiB/s"
 WARM = "Staged sequential read, warm, MiB/s"
 RANDOM = "Staged random 4 KiB reads, warm, 1000/s"
@@ -21,6 +22,16 @@ REMOTE = "Remote sequential read, unshaped, MiB/s"
 def pin(lab, cluster):
     dataset = cluster.json("pin", "set", lab.bucket.url("set/"), timeout=PATIENCE_S)
     assert (dataset["state"], dataset["cached_bytes"]) == ("ready", lab.options.size)
+
+
+def read_cold(lab, place):
+    """The median of several passes, after one that is not counted. A hypervisor takes back memory
+    that lay free and forgets blocks that lay unread, which can slow the first pass tenfold."""
+    rates = []
+    for _ in range(1 + COLD_PASSES):
+        evict(place.folder, place.backing)
+        rates.append(mib_per_second(lab.read("sequential", place.folder)))
+    return median(rates[1:])
 
 
 def read(lab):
@@ -37,8 +48,7 @@ def read(lab):
         }
         for name in lab.rounds(places):
             folder = places[name].folder
-            evict(folder, places[name].backing)
-            results.record(COLD, name, mib_per_second(lab.read("sequential", folder)))
+            results.record(COLD, name, read_cold(lab, places[name]))
             results.record(WARM, name, mib_per_second(lab.read("sequential", folder, seconds)))
             report = lab.read("random", folder, seconds)
             results.record(RANDOM, name, report["reads"] / report["seconds"] / 1000)

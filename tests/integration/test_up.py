@@ -290,3 +290,15 @@ def test_up_never_takes_over_a_sites_configuration(sandbox):
     sandbox.run("up", "--config", config, expect=2)
 
     assert config.read_text() == "[cluster]\nadmins = ada\n"
+
+
+def test_trial_nodes_that_are_left_out_are_removed_and_their_pins_staged_again(
+    make_cluster, directory_store
+):
+    cluster = make_cluster("--nodes", 3, settings={"orchestrator.rebuild_delay": "1h"})
+    cluster.run("pin", "set", directory_store.put_all("set/", dict.fromkeys("abc", b"data")))
+
+    cluster.up("--nodes", 1)
+
+    assert [node["name"] for node in cluster.json("nodes")] == ["cache-1"]
+    cluster.wait_for_state("set", "ready")
