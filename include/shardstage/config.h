@@ -88,6 +88,15 @@ struct stg_view_config {
     int64_t node_timeout_ms;
 };
 
+struct stg_slurm_config {
+    char *user; /* Slurm's SlurmUser */
+    char *conf; /* slurm.conf; NULL leaves the choice to the orchestrator */
+    char *squeue;
+    int64_t poll_ms; /* 0 does not read the queue */
+    int64_t wait_ms;
+    int64_t prolog_wait_ms;
+};
+
 /* A directory store if root is set, else an S3 store. */
 struct stg_store_config {
     char *name;
@@ -111,6 +120,7 @@ struct stg_config {
     struct stg_orchestrator_config orchestrator;
     struct stg_cache_config cache;
     struct stg_view_config view;
+    struct stg_slurm_config slurm;
     struct stg_store_config *stores;
     size_t store_count;
     struct stg_strings environment; /* "NAME=value": HOME, AWS_* and the proxy variables */

@@ -19,6 +19,7 @@ static const struct {
     { "orchestrator", offsetof(struct stg_config, orchestrator) },
     { "cache", offsetof(struct stg_config, cache) },
     { "view", offsetof(struct stg_config, view) },
+    { "slurm", offsetof(struct stg_config, slurm) },
 };
 
 static bool is_kind(const struct stg_settings_item *item, const char *kind)

@@ -62,6 +62,13 @@ static const struct stg_key_row rows[] = {
     KEY(view, "threads", threads, number, .fallback = "64", WITHIN(1, 1024)),
     KEY(view, "node_timeout", node_timeout_ms, duration, .fallback = "2s", WITHIN(50, HOUR_MS)),
 
+    KEY(slurm, "user", user, text, .fallback = "slurm"),
+    KEY(slurm, "conf", conf, path),
+    KEY(slurm, "squeue", squeue, text, .fallback = "squeue"),
+    KEY(slurm, "poll", poll_ms, duration, .fallback = "30s", WITHIN(0, HOUR_MS)),
+    KEY(slurm, "wait", wait_ms, duration, .fallback = "6h", WITHIN(0, 720 * HOUR_MS)),
+    KEY(slurm, "prolog_wait", prolog_wait_ms, duration, .fallback = "2s", WITHIN(0, 24 * HOUR_MS)),
+
     KEY(store, "root", root, path),
     KEY(store, "endpoint", endpoint, endpoint),
     KEY(store, "region", region, label),
@@ -80,8 +87,8 @@ static const struct {
     const char *kind;
     bool named;
 } sections[] = {
-    { "cluster", false }, { "orchestrator", false }, { "cache", false },
-    { "node", true },     { "view", false },         { "store", true },
+    { "cluster", false }, { "orchestrator", false }, { "cache", false }, { "node", true },
+    { "view", false },    { "store", true },         { "slurm", false },
 };
 
 static int fail_with_suggestion(struct stg_error *err, const struct stg_suggestion *suggestion)
