@@ -9,6 +9,7 @@
 
 struct stg_admission {
     int64_t version;
+    uid_t user;    /* whose share of the bandwidth stages it */
     bool partial;  /* as many of the first files as fit are enough */
     bool for_pins; /* that are waiting to move to it */
 };
