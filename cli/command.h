@@ -53,6 +53,7 @@ struct cli_command {
     ROW(show, NULL)                                                                                \
     ROW(status, NULL)                                                                              \
     ROW(nodes, NULL)                                                                               \
+    ROW(jobs, NULL)                                                                                \
     ROW(node, "Administration")                                                                    \
     ROW(keygen, NULL)
 
