@@ -91,6 +91,9 @@ struct stg_people *stg_people_new(const struct stg_config *config, bool warn)
         if (look_up(config->cluster.admins.items[i], warn, &admin))
             stg_principals_add(admins, admin);
     }
+    struct stg_principal slurm;
+    if (look_up(config->slurm.user, false, &slurm) && slurm.kind == STG_USER)
+        stg_principals_add(&people->rules.slurm, slurm);
     for (size_t i = 0; i < config->store_count; i++)
         add_grants(&people->rules, &config->stores[i], warn);
     return people;
@@ -110,6 +113,7 @@ void stg_people_free(struct stg_people *people)
         return;
     tdestroy(people->accounts, free_account);
     stg_principals_clear(&people->rules.admins);
+    stg_principals_clear(&people->rules.slurm);
     free(people->rules.grants);
     stg_config_release(people->config);
     free(people);

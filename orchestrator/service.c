@@ -1,5 +1,7 @@
 #include "service.h"
 
+#include "jobs/lookahead.h"
+#include "jobs/queue.h"
 #include "routes/routes.h"
 #include "shardstage/store.h"
 #include "shardstage/system.h"
@@ -35,6 +37,7 @@ static void announce(struct stg_service *service, unsigned changes)
         stg_server_wake(service->server, STG_TOPIC_PROGRESS, NULL);
     if (changes & STG_CHANGED_ROOM)
         stg_upkeep_room_changed(service->upkeep);
+    stg_lookahead_notice(service->lookahead, changes);
     if (changes & STG_CHANGED_WORK)
         stg_upkeep_wake(service->upkeep);
 }
@@ -64,7 +67,7 @@ static int run_call(struct stg_service *service, struct stg_call *call, struct s
     return rc == STG_CALL_HANDED_OVER ? rc : outcome;
 }
 
-static void recognise(struct stg_service *service, struct stg_caller *caller)
+void stg_service_recognise(struct stg_service *service, struct stg_caller *caller)
 {
     struct stg_person *person = &caller->person;
     if (!caller->daemon) {
@@ -76,6 +79,8 @@ static void recognise(struct stg_service *service, struct stg_caller *caller)
     }
     caller->admin = caller->daemon ||
                     stg_principals_include(&stg_people_rules(service->people)->admins, person);
+    caller->slurm =
+        caller->admin || stg_principals_include(&stg_people_rules(service->people)->slurm, person);
 }
 
 void stg_service_forget_people(struct stg_service *service, bool warn)
@@ -97,6 +102,7 @@ static void on_summons(evutil_socket_t fd, short what, void *context)
     service->config = stg_config_hold(service->next_config);
     stg_stores_reload(service->stores, service->config);
     stg_service_forget_people(service, true);
+    stg_queue_hurry(service->queue);
     sem_post(&service->answered);
 }
 
@@ -147,6 +153,8 @@ static int make_parts(struct stg_service *service, const struct stg_key *key, st
     service->tasks = stg_tasks_new(service);
     service->threads = stg_threads_new(service);
     service->upkeep = stg_upkeep_new(service);
+    service->queue = stg_queue_new(service);
+    service->lookahead = stg_lookahead_new(service);
     service->names = stg_names_new();
     service->exports = stg_exports_new();
     service->listings = stg_listings_new();
@@ -156,7 +164,7 @@ static int make_parts(struct stg_service *service, const struct stg_key *key, st
         .key = key,
         .routes = stg_routes,
         .service = service,
-        .recognise = recognise,
+        .recognise = stg_service_recognise,
         .run = run_call,
     };
     int rc = stg_server_start(&setup, &service->server, err);
@@ -201,6 +209,8 @@ void stg_service_stop(struct stg_service *service)
     stg_tasks_free(service->tasks);
     stg_server_free(service->server);
     stg_upkeep_free(service->upkeep);
+    stg_lookahead_free(service->lookahead);
+    stg_queue_free(service->queue);
     free(service->listings);
     stg_exports_free(service->exports);
     stg_names_free(service->names);

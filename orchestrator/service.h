@@ -24,6 +24,8 @@ struct stg_service {
     struct stg_threads *threads;
     struct stg_upkeep *upkeep;
     struct stg_clock *clock;
+    struct stg_queue *queue;
+    struct stg_lookahead *lookahead;
     struct stg_names *names;
     struct stg_exports *exports;
     struct stg_listings *listings;
@@ -46,6 +48,9 @@ void stg_service_stop(struct stg_service *service);
 /* Ends the transaction that stg_catalog_begin opened: rolls back if rc is negative, and otherwise
  * commits and wakes what waits for its changes. Returns rc, or the catalog's failure. */
 int stg_service_finish(struct stg_service *service, int rc, struct stg_error *err);
+
+/* Adds the caller's groups from the directory, and sets admin and slurm. */
+void stg_service_recognise(struct stg_service *service, struct stg_caller *caller);
 
 /* Looks users and groups up afresh. */
 void stg_service_forget_people(struct stg_service *service, bool warn);

@@ -15,6 +15,7 @@ enum stg_change {
     STG_CHANGED_ORDERS = 8,
     STG_CHANGED_ROOM = 16, /* what did not fit may now */
     STG_CHANGED_WORK = 32, /* there is something for the background to do */
+    STG_CHANGED_JOBS = 64, /* what Slurm jobs want, or their order */
 };
 
 struct stg_catalog {

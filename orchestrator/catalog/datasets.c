@@ -153,6 +153,25 @@ void stg_version_publish(struct stg_catalog *catalog, const struct stg_dataset *
     catalog->changes |= STG_CHANGED_NAMES;
 }
 
+void stg_version_unsettle(struct stg_catalog *catalog, int64_t version)
+{
+    stg_db_run(catalog->db, "UPDATE versions SET unsettled = 0 WHERE id = ? AND kept > 0", version);
+    catalog->changes |= STG_CHANGED_WORK;
+}
+
+/* Orders that wait must be rewritten for it, so a small change is not worth making. */
+void stg_version_prioritise(struct stg_catalog *catalog, int64_t version, int64_t priority,
+                            bool may_delay)
+{
+    const int64_t small_ms = 60000;
+    if (stg_db_run(catalog->db,
+                   "UPDATE versions SET priority = ?1 WHERE id = ?2 AND"
+                   " (kept = 0 OR ?1 < priority - ?3 OR (?4 AND ?1 > priority + ?3))",
+                   priority, version, small_ms, may_delay) > 0 &&
+        stg_tallies_sum(catalog, version).files[STG_FILLING] > 0)
+        stg_version_unsettle(catalog, version);
+}
+
 void stg_version_evict(struct stg_catalog *catalog, int64_t version)
 {
     stg_db_run(catalog->db, "UPDATE versions SET goal = 0 WHERE id = ?", version);

@@ -54,6 +54,11 @@ bool stg_version_load(struct stg_catalog *catalog, int64_t id, struct stg_versio
 /* Makes an imported version the dataset's newest. */
 void stg_version_publish(struct stg_catalog *catalog, const struct stg_dataset *dataset,
                          int64_t version);
+/* Has its placement looked at again. */
+void stg_version_unsettle(struct stg_catalog *catalog, int64_t version);
+/* Brings its staging forward, or with may_delay also back. Lower goes first. */
+void stg_version_prioritise(struct stg_catalog *catalog, int64_t version, int64_t priority,
+                            bool may_delay);
 /* Both return at once; the space is released in the background. */
 void stg_version_evict(struct stg_catalog *catalog, int64_t version);
 void stg_version_remove(struct stg_catalog *catalog, int64_t version);

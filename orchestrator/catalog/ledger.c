@@ -152,6 +152,22 @@ static void gather_demand(struct stg_record *record, bool expected)
     }
 }
 
+static struct stg_numbers find_hosts(struct stg_db *db, struct stg_record *record)
+{
+    struct stg_placement *placement = &record->placement;
+    placement->selective = !stg_db_number(db,
+                                          "SELECT 1 FROM files JOIN versions v ON v.id = version"
+                                          " WHERE object = ? AND entry < goal AND layout = ?"
+                                          " AND NOT for_jobs",
+                                          record->object, STG_MIRRORED);
+    struct stg_numbers hosts = stg_db_numbers(
+        db, "SELECT DISTINCT node FROM files CROSS JOIN mirrors USING (version) WHERE object = ?",
+        record->object);
+    placement->hosts = hosts.items;
+    placement->host_count = hosts.count;
+    return hosts;
+}
+
 enum stg_fit stg_ledger_place(struct stg_catalog *catalog, struct stg_record *record)
 {
     struct stg_placement *placement = &record->placement;
@@ -160,7 +176,12 @@ enum stg_fit stg_ledger_place(struct stg_catalog *catalog, struct stg_record *re
     if (placement->copies == 0 && record->loaded.status != STG_IDLE)
         gather_demand(record, true);
     placement->reshaped = placement->layout != record->loaded.layout;
-    return stg_place(&catalog->cluster, placement);
+    STG_AUTO_NUMBERS hosts = { 0 };
+    if (placement->layout == STG_MIRRORED && placement->copies > 0)
+        hosts = find_hosts(catalog->db, record);
+    enum stg_fit fit = stg_place(&catalog->cluster, placement);
+    placement->host_count = 0;
+    return fit;
 }
 
 static bool same_holding(const struct stg_holding *a, const struct stg_holding *b)

@@ -104,6 +104,27 @@ static const char *const migrations[] = {
     "CREATE TABLE opens (version INTEGER NOT NULL, view TEXT NOT NULL,"
     "  PRIMARY KEY (version, view)) WITHOUT ROWID;"
     "CREATE INDEX opens_by_view ON opens (view);",
+
+    /* Slurm's jobs. touched is when a hook last spoke of one, and asked when the burst buffer first
+     * did. gone says that hooks have seen it leave all its nodes. */
+    "CREATE TABLE jobs (id INTEGER PRIMARY KEY, user INTEGER NOT NULL, array INTEGER,"
+    "  state INTEGER NOT NULL DEFAULT 0, changed INTEGER NOT NULL, rank INTEGER NOT NULL DEFAULT 0,"
+    "  expected INTEGER NOT NULL DEFAULT 0, asked INTEGER NOT NULL DEFAULT 0,"
+    "  touched INTEGER NOT NULL DEFAULT 0, gone INTEGER NOT NULL DEFAULT 0, error TEXT);"
+    "CREATE INDEX jobs_by_state ON jobs (state, changed);"
+    "CREATE INDEX jobs_by_array ON jobs (array);"
+    "CREATE TABLE wants (job INTEGER NOT NULL, name TEXT NOT NULL, position INTEGER NOT NULL,"
+    "  version INTEGER NOT NULL, partial INTEGER NOT NULL, frozen INTEGER NOT NULL,"
+    "  state INTEGER NOT NULL DEFAULT 0, refusal TEXT, PRIMARY KEY (job, name)) WITHOUT ROWID;"
+    "CREATE INDEX wants_by_version ON wants (version);"
+    "CREATE TABLE job_nodes (job INTEGER NOT NULL, node TEXT NOT NULL, PRIMARY KEY (job, node))"
+    "  WITHOUT ROWID;"
+    "CREATE TRIGGER forget_job AFTER DELETE ON jobs BEGIN"
+    "  DELETE FROM wants WHERE job = old.id; DELETE FROM job_nodes WHERE job = old.id; END;"
+    /* A mirrored version that only jobs have asked for goes to their nodes, and not to all. */
+    "ALTER TABLE versions ADD COLUMN for_jobs INTEGER NOT NULL DEFAULT 0;"
+    "CREATE TABLE mirrors (version INTEGER NOT NULL, node INTEGER NOT NULL,"
+    "  PRIMARY KEY (version, node)) WITHOUT ROWID;",
 };
 
 /* What lasts only as long as the process. */
@@ -112,6 +133,11 @@ static const char transient[] =
     "  reason TEXT, heard INTEGER NOT NULL) WITHOUT ROWID;"
     "CREATE TEMP TABLE inventory (node INTEGER, object INTEGER, PRIMARY KEY (node, object))"
     "  WITHOUT ROWID;"
+    "CREATE TEMP TABLE listed (job INTEGER PRIMARY KEY);"
+    "CREATE TEMP TABLE speeds (version INTEGER PRIMARY KEY, staged INTEGER, rate REAL,"
+    "  fresh INTEGER);"
+    "CREATE TEMP VIEW awaited AS SELECT version, min(rank) AS rank FROM jobs j"
+    "  CROSS JOIN wants ON job = j.id WHERE j.state IN (0, 1) GROUP BY version;"
     "CREATE TEMP VIEW newest AS SELECT * FROM versions v WHERE dataset IS NOT NULL AND"
     "  number = (SELECT max(number) FROM versions WHERE dataset = v.dataset);"
     /* An open version may be reading objects that only another one has reserved. */
@@ -119,10 +145,12 @@ static const char transient[] =
     "  CROSS JOIN versions v ON v.id = opens.version AND v.kept < v.entries"
     "  CROSS JOIN overlaps o ON o.version = v.id JOIN versions w ON w.id = other AND w.kept > 0;"
     /* A version is also claimed while it is admitted, and while pins wait to move to it. */
-    "CREATE TEMP VIEW claimed AS SELECT version FROM pins UNION SELECT version FROM leases"
+    "CREATE TEMP VIEW firm AS SELECT version FROM pins UNION SELECT version FROM leases"
     "  UNION SELECT version FROM in_use UNION SELECT id FROM versions WHERE goal > kept"
     "  UNION SELECT n.id FROM pins p JOIN versions v ON v.id = p.version"
-    "    JOIN newest n ON n.dataset = v.dataset WHERE p.follows;";
+    "    JOIN newest n ON n.dataset = v.dataset WHERE p.follows;"
+    /* A job's claim yields only to a nearer job, and none is nearer than one that runs. */
+    "CREATE TEMP VIEW claimed AS SELECT version FROM firm UNION SELECT version FROM awaited;";
 
 static int migrate(struct stg_db *db, int64_t format, struct stg_error *err)
 {

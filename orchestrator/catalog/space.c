@@ -2,6 +2,10 @@
 
 #include "catalog/tallies.h"
 
+/* The versions that must stay when room is made for a job of rank ?1, or with 0 for anything else.
+ */
+#define KEPT_FROM_RANK                                                                             \
+    "(SELECT version FROM firm UNION SELECT version FROM awaited WHERE ?1 = 0 OR rank <= ?1)"
 #define ROWS_PER_OBJECT 12 /* one with more holders or versions counts as several */
 
 int64_t stg_space_object(struct stg_catalog *catalog, int64_t version, int64_t entry)
@@ -51,6 +55,8 @@ bool stg_space_release(struct stg_batch *batch, int64_t version)
     stg_ledger_settle(catalog, load_entry(batch, version, kept - 1, false));
     stg_db_run(catalog->db, "UPDATE versions SET kept = ?1, goal = min(goal, ?1) WHERE id = ?2",
                kept - 1, version);
+    if (kept == 1)
+        stg_db_run(catalog->db, "DELETE FROM mirrors WHERE version = ?", version);
     catalog->changes |= STG_CHANGED_ROOM | STG_CHANGED_PROGRESS | STG_CHANGED_PLACEMENT;
     return true;
 }
@@ -59,16 +65,19 @@ static int64_t choose_victim(const struct stg_batch *batch)
 {
     stg_tallies_flush(batch->catalog);
     struct stg_candidate best = { 0 };
-    STG_EACH_ROW (batch->catalog->db,
-                  "SELECT id, goal < kept OR id NOT IN (SELECT id FROM newest), goal = kept AND"
-                  " EXISTS (SELECT 1 FROM tallies WHERE version = v.id AND reserved AND status = ?"
-                  " AND files > 0), used FROM versions v WHERE kept > 0 AND id NOT IN claimed",
-                  STG_FILLING) {
+    STG_EACH_ROW (
+        batch->catalog->db,
+        "SELECT id, goal < kept OR id NOT IN (SELECT id FROM newest), goal = kept AND"
+        " EXISTS (SELECT 1 FROM tallies WHERE version = v.id AND reserved AND status = ?2"
+        " AND files > 0), used, a.rank FROM versions v LEFT JOIN awaited a ON a.version = v.id"
+        " WHERE kept > 0 AND id NOT IN " KEPT_FROM_RANK,
+        batch->rank, STG_FILLING) {
         struct stg_candidate candidate = {
             .version = stg_row_int(&row, 0),
             .superseded = stg_row_int(&row, 1),
             .staging = stg_row_int(&row, 2),
             .used_ms = stg_row_int(&row, 3),
+            .rank = stg_row_int(&row, 4),
         };
         if (!(candidate.staging && batch->spare_staging) &&
             (!best.version || stg_evicts_before(&candidate, &best)))
@@ -110,15 +119,17 @@ uint64_t stg_space_needed(struct stg_catalog *catalog, int64_t version, int64_t 
                          copies, version, entries);
 }
 
-uint64_t stg_space_evictable(struct stg_catalog *catalog, int64_t version)
+uint64_t stg_space_evictable(struct stg_catalog *catalog, int64_t version, int64_t rank)
 {
     return stg_db_number(
         catalog->db,
         "SELECT total(charged) FROM objects o WHERE id IN (SELECT f.object FROM versions v"
-        "   CROSS JOIN files f ON f.version = v.id AND f.entry < v.kept WHERE v.id NOT IN claimed)"
+        "   CROSS JOIN files f ON f.version = v.id AND f.entry < v.kept WHERE v.id NOT "
+        "IN " KEPT_FROM_RANK ")"
         " AND NOT EXISTS (SELECT 1 FROM files f CROSS JOIN versions v ON v.id = f.version"
-        "   WHERE f.object = o.id AND (v.id = ? OR (f.entry < v.kept AND v.id IN claimed)))",
-        version);
+        "   WHERE f.object = o.id AND (v.id = ?2 OR (f.entry < v.kept AND v.id IN " KEPT_FROM_RANK
+        ")))",
+        rank, version);
 }
 
 uint64_t stg_space_claimed(struct stg_catalog *catalog)

@@ -12,6 +12,7 @@
 struct stg_batch {
     struct stg_catalog *catalog;
     bool spare_staging; /* leaves alone unclaimed versions that are still being staged */
+    int64_t rank; /* of the job that room is made for, which may displace farther ones; or 0 */
     int done;
     int64_t victim;
 };
@@ -43,7 +44,7 @@ uint64_t stg_space_needed(struct stg_catalog *catalog, int64_t version, int64_t 
                           int copies);
 
 /* What evicting all that is neither claimed nor shared with this version would free. */
-uint64_t stg_space_evictable(struct stg_catalog *catalog, int64_t version);
+uint64_t stg_space_evictable(struct stg_catalog *catalog, int64_t version, int64_t rank);
 
 /* What one set of copies of all claimed data takes. */
 uint64_t stg_space_claimed(struct stg_catalog *catalog);

@@ -18,7 +18,7 @@ typedef int stg_handler(struct stg_service *service, struct stg_call *call, stru
 
 enum { STG_CALL_WAITS = 1, STG_CALL_HANDED_OVER };
 
-enum stg_role { STG_ROLE_USER, STG_ROLE_ADMIN, STG_ROLE_DAEMON };
+enum stg_role { STG_ROLE_USER, STG_ROLE_SLURM, STG_ROLE_ADMIN, STG_ROLE_DAEMON };
 
 struct stg_route {
     const char *method;
@@ -42,6 +42,7 @@ struct stg_caller {
     pid_t pid; /* 0 unless it is on this host */
     bool daemon;
     bool admin;
+    bool slurm; /* may act for a job's owner */
 };
 
 struct stg_call {

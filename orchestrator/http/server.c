@@ -69,6 +69,9 @@ static int check_role(const struct stg_call *call, struct stg_error *err)
 {
     if (call->route->role == STG_ROLE_DAEMON && !call->caller.daemon)
         return stg_fail(err, EACCES, NULL, "only a daemon that proves the cluster key may do that");
+    if (call->route->role == STG_ROLE_SLURM && !call->caller.slurm)
+        return stg_fail(err, EACCES, "set slurm.user to Slurm's SlurmUser",
+                        "only Slurm or an administrator may act for a job");
     if (call->route->role == STG_ROLE_ADMIN && !call->caller.admin)
         return stg_fail(err, EACCES, "ask root, or someone in cluster.admins",
                         "only an administrator may do that");

@@ -30,6 +30,7 @@ struct stg_grant {
 
 struct stg_rules {
     struct stg_principals admins;
+    struct stg_principals slurm;
     struct stg_grant *grants;
     size_t grant_count;
 };

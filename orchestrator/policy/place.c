@@ -162,19 +162,26 @@ static enum stg_fit place_unit(const struct stg_cluster *cluster, struct stg_pla
 }
 
 /* Mirrors beyond the number of copies are made only where there is room. */
+static void mirror_on(struct stg_placement *placement, struct stg_node *node, uint64_t all)
+{
+    if (node && stg_node_takes_data(node) && stg_seat_drive(placement, node, all))
+        stg_seat_give(placement, node, all);
+}
+
 static void mirror(const struct stg_cluster *cluster, struct stg_placement *placement, uint64_t all)
 {
+    for (size_t i = 0; i < placement->host_count && placement->selective; i++)
+        mirror_on(placement, stg_cluster_node(cluster, placement->hosts[i]), all);
+    if (placement->selective)
+        return;
     size_t mirrors = 0;
     size_t takers = 0;
     for (size_t i = 0; i < placement->count; i++)
         mirrors += placement->holdings[i].want && stg_node_takes_data(placement->holdings[i].node);
     for (size_t i = 0; i < cluster->count; i++)
         takers += stg_node_takes_data(cluster->nodes[i]);
-    for (size_t i = 0; i < cluster->count && mirrors < takers; i++) {
-        struct stg_node *node = cluster->nodes[i];
-        if (stg_node_takes_data(node) && stg_seat_drive(placement, node, all))
-            stg_seat_give(placement, node, all);
-    }
+    for (size_t i = 0; i < cluster->count && mirrors < takers; i++)
+        mirror_on(placement, cluster->nodes[i], all);
 }
 
 /* A node that is back wants what it has again. That makes a copy too many, and the one that goes

@@ -55,6 +55,9 @@ struct stg_placement {
     uint32_t stripe_size;
     int copies; /* 0 if no version asks for it */
     enum stg_layout layout;
+    bool selective; /* mirrored only on these hosts, and not on every node */
+    const int64_t *hosts;
+    size_t host_count;
     bool reshaped; /* the layout differs from that of the holdings */
     int64_t priority;
     struct stg_holding *holdings; /* with room for one for each node */

@@ -32,6 +32,8 @@ struct stg_standing stg_standing_of(const struct stg_sums *sums)
 
 bool stg_evicts_before(const struct stg_candidate *one, const struct stg_candidate *other)
 {
+    if (one->rank != other->rank)
+        return one->rank == 0 || (other->rank != 0 && one->rank > other->rank);
     if (one->staging != other->staging)
         return other->staging;
     if (one->superseded != other->superseded)

@@ -23,13 +23,15 @@ struct stg_standing {
 
 struct stg_standing stg_standing_of(const struct stg_sums *sums);
 
-/* A version that has space reserved and that nothing claims. */
+/* A version that has space reserved and that may be evicted. */
 struct stg_candidate {
     int64_t version;
     bool superseded;
     bool staging;
     int64_t used_ms;
+    int64_t rank; /* of the nearest job that waits for it, or 0 */
 };
 
-/* Superseded versions go first, those being staged last, and otherwise the least recently used. */
+/* Superseded versions go first, those being staged last, and otherwise the least recently used.
+ * What jobs wait for goes after all that, the farthest job's first. */
 bool stg_evicts_before(const struct stg_candidate *one, const struct stg_candidate *other);

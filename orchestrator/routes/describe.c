@@ -1,6 +1,7 @@
 #include "routes/describe.h"
 
 #include "catalog/tallies.h"
+#include "policy/jobs.h"
 
 #include <errno.h>
 #include <time.h>
@@ -24,7 +25,7 @@ static void put(json_t *object, const char *key, int64_t number)
     json_object_set_new(object, key, json_integer(number));
 }
 
-static json_t *describe_time(int64_t wall_ms)
+json_t *stg_describe_time(int64_t wall_ms)
 {
     time_t seconds = wall_ms / 1000;
     struct tm parts;
@@ -91,7 +92,7 @@ static json_t *describe_pins(struct stg_service *service, int64_t dataset)
                   dataset)
         json_array_append_new(pins, json_pack("{s:o, s:o, s:I, s:b, s:b}", "user",
                                               describe_user(service, stg_row_int(&row, 0)),
-                                              "expires", describe_time(stg_row_int(&row, 1)),
+                                              "expires", stg_describe_time(stg_row_int(&row, 1)),
                                               "version", (json_int_t)stg_row_int(&row, 2),
                                               "follows", (int)stg_row_int(&row, 3), "partial",
                                               (int)stg_row_int(&row, 4)));
@@ -102,13 +103,16 @@ static json_t *describe_leases(struct stg_service *service, int64_t dataset)
 {
     json_t *leases = json_array();
     STG_EACH_ROW (service->catalog->db,
-                  "SELECT job, user, number FROM versions v JOIN leases ON version = v.id"
-                  " WHERE dataset = ? ORDER BY number, job",
-                  dataset)
-        json_array_append_new(leases, json_pack("{s:o, s:o, s:I}", "job",
+                  "SELECT job, user, number, 0 FROM versions v JOIN leases ON version = v.id"
+                  " WHERE dataset = ?1 UNION ALL SELECT job, user, number, j.state = ?2"
+                  " FROM versions v JOIN wants ON version = v.id JOIN jobs j ON j.id = job"
+                  " WHERE dataset = ?1 AND j.state != ?3 ORDER BY 4, 3, 1 LIMIT ?4",
+                  dataset, STG_JOB_PENDING, STG_JOB_ENDED, ITEMS_MAX)
+        json_array_append_new(leases, json_pack("{s:o, s:o, s:I, s:b}", "job",
                                                 stg_json_from_text(stg_row_text(&row, 0)), "user",
                                                 describe_user(service, stg_row_int(&row, 1)),
-                                                "version", (json_int_t)stg_row_int(&row, 2)));
+                                                "version", (json_int_t)stg_row_int(&row, 2),
+                                                "pending", (int)stg_row_int(&row, 3)));
     return leases;
 }
 
@@ -135,7 +139,7 @@ json_t *stg_describe_dataset(struct stg_service *service, const struct stg_targe
                   describe_versions(db, dataset->id), "source", stg_json_from_text(dataset->source),
                   "store", dataset->store, "owner", describe_user(service, sharing->owner), "share",
                   stg_share_names[sharing->share], "group", stg_json_from_text(group), "created",
-                  describe_time(version->created_ms), "state", stg_standing_of(&sums).state,
+                  stg_describe_time(version->created_ms), "state", stg_standing_of(&sums).state,
                   "layout", stg_layout_names[dataset->layout], "copies", dataset->copies,
                   "stripe_size", (int)dataset->stripe_size, "format", version->format);
     put(json, "files", version->files);
@@ -203,6 +207,12 @@ char *stg_describe_claim(struct stg_service *service, int64_t version)
                           stg_people_name(service->people, (uid_t)stg_row_int(&row, 0)));
     STG_EACH_ROW (db, "SELECT job FROM leases WHERE version = ?", version)
         return stg_format("the job %s is using it", stg_row_text(&row, 0));
+    STG_EACH_ROW (db,
+                  "SELECT job, j.state FROM wants JOIN jobs j ON j.id = job"
+                  " WHERE version = ? AND j.state != ? ORDER BY rank",
+                  version, STG_JOB_ENDED)
+        return stg_format("the job %s is %s it", stg_row_text(&row, 0),
+                          stg_row_int(&row, 1) == STG_JOB_RUNNING ? "using" : "waiting for");
     STG_EACH_ROW (db, "SELECT view FROM in_use WHERE version = ?", version)
         return stg_format("a file of it is open on %s", stg_row_text(&row, 0));
     return stg_copy("it is about to be pinned or staged");

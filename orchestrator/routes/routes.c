@@ -28,6 +28,12 @@ const struct stg_route stg_routes[] = {
     { "GET", "/v1/datasets/*/placement", STG_ROLE_USER, stg_route_placement, false },
     { "POST", "/v1/lists", STG_ROLE_USER, stg_route_upload, false },
 
+    { "GET", "/v1/jobs", STG_ROLE_USER, stg_route_jobs, false },
+    { "GET", "/v1/jobs/*", STG_ROLE_USER, stg_route_job, false },
+    { "POST", "/v1/jobs/check", STG_ROLE_SLURM, stg_route_job_check, false },
+    { "PUT", "/v1/jobs/*", STG_ROLE_SLURM, stg_route_job_put, false },
+    { "POST", "/v1/jobs/*/end", STG_ROLE_SLURM, stg_route_job_end, false },
+
     { "GET", "/v1/nodes", STG_ROLE_USER, stg_route_nodes, false },
     { "GET", "/v1/status", STG_ROLE_USER, stg_route_status, false },
     { "POST", "/v1/nodes/*/drain", STG_ROLE_ADMIN, stg_route_drain, DURABLE },

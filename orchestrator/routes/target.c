@@ -59,25 +59,31 @@ static int check_rights(struct stg_service *service, const struct stg_caller *ca
     return 0;
 }
 
-int stg_target_find(struct stg_service *service, const struct stg_call *call, unsigned rights,
-                    struct stg_target *out, struct stg_error *err)
+int stg_target_resolve(struct stg_service *service, const struct stg_caller *caller,
+                       unsigned rights, struct stg_target *out, struct stg_error *err)
 {
     struct stg_catalog *catalog = service->catalog;
-    if (stg_ref_parse(call->parts[0], &out->ref, err) < 0)
-        return -EINVAL;
     const char *name = out->ref.name;
     if ((rights & STG_WHOLE_DATASET) && out->ref.version)
         return stg_fail(err, EINVAL, "leave out the version", "that applies to all of %s", name);
     if (!stg_dataset_load(catalog, stg_dataset_find(catalog, name), &out->dataset) ||
-        !stg_may_see(service, &call->caller, &out->dataset))
-        return fail_unknown(service, &call->caller, name, err);
+        !stg_may_see(service, caller, &out->dataset))
+        return fail_unknown(service, caller, name, err);
     if (!stg_version_load(catalog, stg_version_find(catalog, out->dataset.id, out->ref.version),
                           &out->version)) {
         stg_error_set(err, ENOENT, NULL, "%s has no version %" PRId64, name, out->ref.version);
         stg_error_advise(err, "`shardstage show %s` lists its versions", name);
         return -ENOENT;
     }
-    return check_rights(service, &call->caller, &out->dataset, rights, err);
+    return check_rights(service, caller, &out->dataset, rights, err);
+}
+
+int stg_target_find(struct stg_service *service, const struct stg_call *call, unsigned rights,
+                    struct stg_target *out, struct stg_error *err)
+{
+    if (stg_ref_parse(call->parts[0], &out->ref, err) < 0)
+        return -EINVAL;
+    return stg_target_resolve(service, &call->caller, rights, out, err);
 }
 
 int stg_target_reload(struct stg_service *service, int64_t version, struct stg_target *out,

@@ -24,6 +24,10 @@ void stg_target_clear(struct stg_target *target);
 int stg_target_find(struct stg_service *service, const struct stg_call *call, unsigned rights,
                     struct stg_target *out, struct stg_error *err);
 
+/* The same for out->ref. */
+int stg_target_resolve(struct stg_service *service, const struct stg_caller *caller,
+                       unsigned rights, struct stg_target *out, struct stg_error *err);
+
 /* Of a version that an earlier run of the call found. */
 int stg_target_reload(struct stg_service *service, int64_t version, struct stg_target *out,
                       struct stg_error *err);

@@ -35,13 +35,13 @@ static int check_nodes(const struct stg_catalog *catalog, const struct stg_versi
 }
 
 static int check_room(struct stg_catalog *catalog, const struct stg_version *version,
-                      uint64_t needed_bytes, struct stg_error *err)
+                      uint64_t needed_bytes, int64_t rank, struct stg_error *err)
 {
     int copies = version->copies;
     struct stg_usage usage = stg_cluster_usage(&catalog->cluster, NULL);
     if (needed_bytes <= usage.room_bytes)
         return 0;
-    uint64_t room_bytes = usage.room_bytes + stg_space_evictable(catalog, version->id);
+    uint64_t room_bytes = usage.room_bytes + stg_space_evictable(catalog, version->id, rank);
     room_bytes = STG_MIN(room_bytes, usage.capacity_bytes);
     if (needed_bytes <= room_bytes)
         return 0;
@@ -84,7 +84,7 @@ int stg_admission_check(struct stg_catalog *catalog, const struct stg_version *v
 {
     uint64_t needed_bytes = stg_space_needed(catalog, version->id, version->kept, version->copies);
     if (check_nodes(catalog, version, err) < 0 ||
-        check_room(catalog, version, needed_bytes, err) < 0)
+        check_room(catalog, version, needed_bytes, 0, err) < 0)
         return -err->code;
     return check_largest(catalog, version, version->kept, err);
 }
@@ -108,6 +108,21 @@ static void forgive_failures(struct stg_batch *batch, int64_t version)
     }
 }
 
+static void note_purpose(struct stg_catalog *catalog, const struct stg_admission *request,
+                         const struct stg_version *version)
+{
+    int64_t wall_ms = stg_wall_ms();
+    stg_version_prioritise(catalog, version->id, request->rank ? request->rank : wall_ms, false);
+    stg_db_run(catalog->db, "UPDATE versions SET goal = entries, used = ? WHERE id = ?", wall_ms,
+               version->id);
+    if (stg_db_run(catalog->db,
+                   "UPDATE versions SET for_jobs = ?1 WHERE id = ?2 AND for_jobs != ?1"
+                   " AND (kept = 0 OR NOT ?1)",
+                   request->rank > 0, version->id) > 0 &&
+        version->layout == STG_MIRRORED)
+        stg_version_unsettle(catalog, version->id);
+}
+
 static int begin(struct stg_catalog *catalog, struct admission *admission,
                  const struct stg_version *version, struct stg_error *err)
 {
@@ -124,13 +139,10 @@ static int begin(struct stg_catalog *catalog, struct admission *admission,
         return STG_TASK_GOES_ON;
     }
     if (!admission->request.partial && needed_bytes > 0 &&
-        (check_room(catalog, version, needed_bytes, err) < 0 ||
+        (check_room(catalog, version, needed_bytes, admission->request.rank, err) < 0 ||
          check_largest(catalog, version, version->entries, err) < 0))
         return -err->code;
-    stg_db_run(catalog->db,
-               "UPDATE versions SET goal = entries, used = ?1,"
-               " priority = iif(kept = 0, ?1, priority) WHERE id = ?2",
-               stg_wall_ms(), version->id);
+    note_purpose(catalog, &admission->request, version);
     /* A partial pin has filled the cache, so it cannot wait for a second part to be staged beside
      * the first. It moves now, and what the two versions share stays. */
     if (admission->request.partial && stg_pins_all_partial(catalog, version->id))
@@ -237,7 +249,7 @@ static int advance(struct stg_batch *batch, struct admission *admission,
 static int step(struct stg_service *service, struct stg_task *task, struct stg_error *err)
 {
     struct admission *admission = (struct admission *)task;
-    struct stg_batch batch = { .catalog = service->catalog };
+    struct stg_batch batch = { .catalog = service->catalog, .rank = admission->request.rank };
     struct stg_version version;
     if (!stg_version_load(batch.catalog, admission->request.version, &version))
         return stg_fail(err, ENOENT, NULL, "the dataset was removed meanwhile");
@@ -254,11 +266,18 @@ static void undo(struct stg_service *service, struct stg_task *task)
         stop_at(service->catalog, admission->request.version, admission->kept_before);
 }
 
+static void tell(struct stg_service *service, struct stg_task *task, const struct stg_error *error)
+{
+    const struct stg_admission *request = &((struct admission *)task)->request;
+    request->ended(service, request, error);
+}
+
 int stg_admit(struct stg_service *service, struct stg_call *call,
               const struct stg_admission *request, stg_handler *then)
 {
     struct admission *admission = stg_alloc(1, sizeof *admission);
     admission->task = (struct stg_task){ .step = step, .undo = undo, .call = call, .then = then };
+    admission->task.ended = request->ended ? tell : NULL;
     admission->request = *request;
     admission->asked_ms = call ? call->arrived_ms : stg_now_ms();
     if (call)

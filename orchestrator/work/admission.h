@@ -9,8 +9,12 @@
 
 struct stg_admission {
     int64_t version;
-    uid_t user;    /* whose share of the bandwidth stages it */
-    bool partial;  /* as many of the first files as fit are enough */
+    uid_t user;   /* whose share of the bandwidth stages it */
+    bool partial; /* as many of the first files as fit are enough */
+    int64_t rank; /* of the Slurm job that it is for, or 0 */
+    /* In place of a call. Runs in a transaction; error is NULL on success. */
+    void (*ended)(struct stg_service *service, const struct stg_admission *request,
+                  const struct stg_error *error);
     bool for_pins; /* that are waiting to move to it */
 };
 

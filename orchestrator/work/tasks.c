@@ -30,12 +30,13 @@ void stg_timer_set(struct event *timer, int64_t delay_ms)
 static void end_task(struct stg_service *service, struct stg_task *task,
                      const struct stg_error *error)
 {
-    if (error && task->undo && task->steps > 0) {
-        struct stg_error logged;
-        stg_catalog_begin(service->catalog, false);
+    struct stg_error logged;
+    stg_catalog_begin(service->catalog, false);
+    if (error && task->undo && task->steps > 0)
         task->undo(service, task);
-        stg_service_finish(service, 0, &logged);
-    }
+    if (task->ended)
+        task->ended(service, task, error);
+    stg_service_finish(service, 0, &logged);
     if (task->call && error)
         stg_call_fail(task->call, error);
     else if (task->call)

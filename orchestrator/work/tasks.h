@@ -13,6 +13,9 @@ struct stg_task {
     int (*step)(struct stg_service *service, struct stg_task *task, struct stg_error *err);
     /* Optional. Runs in a transaction of its own if a step fails after others were committed. */
     void (*undo)(struct stg_service *service, struct stg_task *task);
+    /* Optional. Runs last, in a transaction of its own; error is NULL on success. */
+    void (*ended)(struct stg_service *service, struct stg_task *task,
+                  const struct stg_error *error);
     struct stg_call *call; /* NULL for background work */
     stg_handler *then;     /* runs straight after the last step, before any other transaction */
     int64_t not_before_ms;

@@ -201,6 +201,7 @@ static void sweep_version(struct stg_catalog *catalog, int64_t version)
         return;
     stg_db_run(db, "DELETE FROM skipped WHERE version = ?", version);
     stg_db_run(db, "DELETE FROM tallies WHERE version = ?", version);
+    stg_db_run(db, "DELETE FROM mirrors WHERE version = ?", version);
     stg_db_run(db, "DELETE FROM overlaps WHERE version = ?1 OR other = ?1", version);
     stg_db_run(db, "DELETE FROM opens WHERE version = ?", version);
     stg_db_run(db, "DELETE FROM versions WHERE id = ?", version);

@@ -1,14 +1,12 @@
 """The orchestrator's port, as a careless or unknown client meets it."""
 
 import contextlib
-import http.client
-import json
 import socket
 import threading
 
 import pytest
 
-from support import machine
+from support import control, machine
 from support.waiting import wait_until
 
 
@@ -19,16 +17,6 @@ def cluster(make_cluster):
     cluster.address = ("127.0.0.1", port.number)
     yield cluster
     port.close()
-
-
-def call_locally(cluster, method, path, body=None):
-    connection = http.client.HTTPConnection("localhost")
-    connection.sock = socket.socket(socket.AF_UNIX)
-    connection.sock.connect(str(cluster.dir / "run/orchestrator.sock"))
-    with contextlib.closing(connection):
-        connection.request(method, path, body)
-        reply = connection.getresponse()
-        return reply.status, json.load(reply)
 
 
 def reply_until_closed(address, request):
@@ -65,8 +53,7 @@ def test_each_wrong_request_is_refused_with_its_cause(cluster, directory_store):
         ("DELETE", "/v1/nodes/cache-1", None, 409, "in service"),
     ]
     for method, path, body, status, cause in mistakes:
-        text = None if body is None else json.dumps(body)
-        got, reply = call_locally(cluster, method, path, text)
+        got, reply = control.call(cluster, method, path, body)
         assert got == status and cause in reply["error"]["cause"], (method, path, reply)
     assert [dataset["name"] for dataset in cluster.json("ls")] == ["set"]
 

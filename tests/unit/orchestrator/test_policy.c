@@ -19,8 +19,10 @@ static struct stg_grant grants[] = {
     { { STG_USER, ADA }, "default", "s3://data/" },
     { { STG_EVERYONE, 0 }, "other", "s3://data/vision/" },
 };
-static const struct stg_rules rules = { { admins, 1 }, grants, STG_COUNT(grants) };
-static const struct stg_rules withdrawn = { { admins, 1 }, NULL, 0 };
+static const struct stg_rules rules = { .admins = { admins, 1 },
+                                        .grants = grants,
+                                        .grant_count = STG_COUNT(grants) };
+static const struct stg_rules withdrawn = { .admins = { admins, 1 } };
 
 /* A bit for each of ada, bob and eve. */
 static int readers(const struct stg_rules *in_force, struct stg_sharing sharing)

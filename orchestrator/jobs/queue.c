@@ -1,0 +1,156 @@
+#include "jobs/queue.h"
+
+#include "jobs/reconcile.h"
+#include "jobs/squeue.h"
+#include "routes/describe.h"
+#include "shardstage/system.h"
+#include "work/tasks.h"
+#include "work/threads.h"
+
+#define USUAL_CONF "/etc/slurm/slurm.conf"
+#define IDLE_MS 1000 /* between looks at a configuration that has reading off */
+#define PAUSE_MIN_MS 250
+#define PAUSE_PER_COST 10 /* keeps readings to a tenth of slurmctld's time, and of ours */
+
+struct stg_queue {
+    struct stg_thread thread;
+    struct stg_service *service;
+    struct event *timer;
+    struct stg_config *config; /* held while a reading runs */
+    char *text;
+    struct stg_queue_listing listing;
+    int64_t began_ms;
+    int64_t began_wall_ms;
+    int64_t last_began_ms; /* of the last that has ended */
+    int64_t earliest_ms;
+    int64_t read_wall_ms;
+    bool hurried;
+    struct stg_error failure;
+};
+
+static const char *slurm_conf(const struct stg_config *config)
+{
+    const char *inherited = getenv("SLURM_CONF");
+    if (config->slurm.poll_ms == 0)
+        return NULL;
+    if (config->slurm.conf || (inherited && *inherited))
+        return config->slurm.conf ? config->slurm.conf : inherited;
+    return access(USUAL_CONF, R_OK) == 0 ? USUAL_CONF : NULL;
+}
+
+static int read_queue(struct stg_thread *thread, const _Atomic bool *cancelled,
+                      struct stg_error *err)
+{
+    struct stg_queue *queue = (struct stg_queue *)thread;
+    const char *program = queue->config->slurm.squeue;
+    const char *conf = slurm_conf(queue->config);
+    struct stg_id random;
+    stg_random(&random, sizeof random);
+    STG_AUTO_FREE char *mark = stg_format("<%.16s>", stg_id_text(&random).text);
+    STG_AUTO_FREE char *format = stg_queue_format(mark);
+    int rc =
+        stg_squeue_run(program, conf ? conf : USUAL_CONF, format, cancelled, &queue->text, err);
+    if (rc == 0 && stg_queue_parse(queue->text, mark, &queue->listing, err) < 0)
+        return stg_error_wrap(err, "cannot understand %s", program);
+    return rc;
+}
+
+static void clear_reading(struct stg_queue *queue)
+{
+    stg_config_release(STG_TAKE(queue->config));
+    free(STG_TAKE(queue->listing.jobs));
+    free(STG_TAKE(queue->text));
+}
+
+static void on_read(struct stg_service *service, struct stg_thread *thread,
+                    const struct stg_error *error)
+{
+    struct stg_queue *queue = (struct stg_queue *)thread;
+    if (error && !queue->failure.code)
+        stg_log(STG_LOG_WARNING, "cannot read Slurm's queue: %s; %s", error->cause, error->remedy);
+    if (!error && (queue->failure.code || !queue->read_wall_ms))
+        stg_log(STG_LOG_INFO, "reading Slurm's queue");
+    queue->failure = error ? *error : (struct stg_error){ 0 };
+    struct stg_error logged;
+    stg_catalog_begin(service->catalog, false);
+    if (error) {
+        stg_jobs_believe_hooks(service->catalog);
+    } else {
+        stg_jobs_reconcile(service, &queue->listing, queue->began_wall_ms);
+        queue->read_wall_ms = queue->began_wall_ms;
+    }
+    stg_service_finish(service, 0, &logged);
+    clear_reading(queue);
+
+    int64_t now_ms = stg_now_ms();
+    int64_t poll_ms = service->config->slurm.poll_ms;
+    int64_t pause_ms = STG_MAX(PAUSE_PER_COST * (now_ms - queue->began_ms), PAUSE_MIN_MS);
+    pause_ms = STG_MIN(pause_ms, poll_ms);
+    queue->last_began_ms = queue->began_ms;
+    queue->earliest_ms = now_ms + pause_ms;
+    stg_timer_set(queue->timer, queue->hurried ? pause_ms : poll_ms);
+    stg_server_wake(service->server, STG_TOPIC_THREADS, NULL);
+}
+
+static void on_due(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    struct stg_queue *queue = context;
+    struct stg_service *service = queue->service;
+    if (!slurm_conf(service->config)) {
+        stg_timer_set(queue->timer, IDLE_MS);
+        return;
+    }
+    queue->config = stg_config_hold(service->config);
+    queue->hurried = false;
+    queue->began_ms = stg_now_ms();
+    queue->began_wall_ms = stg_wall_ms();
+    queue->thread = (struct stg_thread){ .run = read_queue, .done = on_read };
+    struct stg_error error;
+    if (stg_thread_start(service->threads, &queue->thread, &error) < 0)
+        on_read(service, &queue->thread, &error);
+}
+
+struct stg_queue *stg_queue_new(struct stg_service *service)
+{
+    struct stg_queue *queue = stg_alloc(1, sizeof *queue);
+    queue->service = service;
+    queue->timer = stg_timer_new(service, on_due, queue);
+    stg_timer_set(queue->timer, 0);
+    return queue;
+}
+
+void stg_queue_free(struct stg_queue *queue)
+{
+    if (!queue)
+        return;
+    clear_reading(queue);
+    event_free(queue->timer);
+    free(queue);
+}
+
+bool stg_queue_usable(const struct stg_queue *queue)
+{
+    return slurm_conf(queue->service->config) && !queue->failure.code;
+}
+
+void stg_queue_hurry(struct stg_queue *queue)
+{
+    queue->hurried = true;
+    if (!queue->config)
+        stg_timer_set(queue->timer, queue->earliest_ms - stg_now_ms());
+}
+
+bool stg_queue_read_since(const struct stg_queue *queue, int64_t now_ms)
+{
+    return queue->last_began_ms >= now_ms;
+}
+
+json_t *stg_queue_describe(const struct stg_queue *queue)
+{
+    bool watched = slurm_conf(queue->service->config) != NULL;
+    return json_pack("{s:b, s:o, s:o}", "watched", watched, "read",
+                     stg_describe_time(queue->read_wall_ms), "error",
+                     watched && queue->failure.code ? stg_json_from_error(&queue->failure)
+                                                    : json_null());
+}

@@ -1,0 +1,13 @@
+/* reconcile.h - brings the catalog's jobs into line with one reading of the queue. */
+#pragma once
+
+#include "jobs/book.h"
+
+void stg_jobs_reconcile(struct stg_service *service, const struct stg_queue_listing *listing,
+                        int64_t began_wall_ms);
+
+/* For when the queue can't be read: ends the jobs that hooks have seen leave all their nodes. */
+void stg_jobs_believe_hooks(struct stg_catalog *catalog);
+
+/* Forgets jobs that ended long ago, and without a queue ends those that nothing speaks of. */
+void stg_jobs_expire(struct stg_catalog *catalog, bool queue_usable, int64_t wall_ms);
