@@ -11,6 +11,7 @@ from support.faulty_s3 import FaultyS3
 from support.minio import Minio
 from support.sandbox import Sandbox, copy_programs
 from support.site import Site
+from support.slurm import ALL_HOOKS, SlurmSite
 from support.stores import Directory
 
 SANDBOXES = pytest.StashKey[list]()
@@ -144,3 +145,27 @@ def make_site(adopt, programs):
         return adopt(Site(programs, nodes, racks, settings)).start(started)
 
     return make
+
+
+@pytest.fixture(scope="session")
+def slurm_site(programs):
+    needs.slurm()
+    with SlurmSite(programs) as site:
+        yield site.start()
+
+
+@pytest.fixture
+def make_slurm(request, slurm_site):
+    """make_slurm(hooks) lends this worker's SlurmSite, with an empty queue and those hooks.
+
+    The test fails if it leaves a node drained.
+    """
+    request.node.stash.setdefault(SANDBOXES, []).append(slurm_site)
+    yield slurm_site.with_hooks
+    slurm_site.reset()
+
+
+@pytest.fixture
+def slurm(make_slurm):
+    """With every hook that `shardstage slurm setup` installs."""
+    return make_slurm(ALL_HOOKS)

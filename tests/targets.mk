@@ -9,9 +9,11 @@ DEMO_SIZE ?= 512M
 
 RUN_NEEDS := $(BUILD_NEEDS) fusermount3:fuse3 python3:python3
 NETWORK_NEEDS := ip:iproute2 munged:munge
-TEST_NEEDS := $(RUN_NEEDS) $(NETWORK_NEEDS) cmocka.pc:libcmocka-dev openssl:openssl
+SLURM_NEEDS := slurmctld:slurmctld slurmd:slurmd sbatch:slurm-client lua5.1:lua5.1 \
+	/usr/include/slurm/spank.h:libslurm-dev
+TEST_NEEDS := $(RUN_NEEDS) $(NETWORK_NEEDS) $(SLURM_NEEDS) cmocka.pc:libcmocka-dev openssl:openssl
 LINT_NEEDS := $(TEST_NEEDS) clang-format:clang-format clang-tidy:clang-tidy shellcheck:shellcheck
-BENCH_NEEDS := $(RUN_NEEDS) $(NETWORK_NEEDS) s3fs:s3fs
+BENCH_NEEDS := $(RUN_NEEDS) $(NETWORK_NEEDS) $(SLURM_NEEDS) s3fs:s3fs
 DEBIAN_PYTEST := /usr/lib/python3/dist-packages/pytest:python3-pytest \
 	/usr/lib/python3/dist-packages/xdist:python3-pytest-xdist
 

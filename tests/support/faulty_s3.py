@@ -1,4 +1,4 @@
-"""A loopback proxy in front of a real S3 server, which records requests and causes faults.
+"""A proxy in front of a real S3 server, which records requests and causes faults.
 
     with FaultyS3(minio) as proxy:
         cluster = make_cluster(env=proxy.env)
@@ -100,6 +100,8 @@ class FaultyS3:
     Every fault takes when= (a test of the Request; by default is_read), after= (how many matching
     requests pass first) and times= (how many it then hits; by default all). The earliest fault
     that fires gets the request. With certificate=(cert, key), the proxy speaks TLS.
+
+    It listens on the server's own address, so make it in the server's network namespace.
     """
 
     def __init__(self, server, certificate=None):
@@ -112,10 +114,10 @@ class FaultyS3:
         if certificate:
             self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             self._tls.load_cert_chain(*certificate)
-        self._listener = _Listener(("127.0.0.1", 0), _Handler)
+        self._listener = _Listener((server.host, 0), _Handler)
         self._listener.proxy = self
         self.port = self._listener.server_address[1]
-        self.endpoint = f"{'https' if certificate else 'http'}://127.0.0.1:{self.port}"
+        self.endpoint = f"{'https' if certificate else 'http'}://{server.host}:{self.port}"
         self.env = server.env | {"AWS_ENDPOINT_URL": self.endpoint}
 
     def __enter__(self):
@@ -184,6 +186,21 @@ class FaultyS3:
     def stall(self, share=0.0, **which):
         """Goes silent after that share of the body, until heal()."""
         self.alter(lambda reply: vars(reply).update(stop_at=share, hang=True), **which)
+
+    @contextlib.contextmanager
+    def withheld(self, when=is_read):
+        """Matching requests wait meanwhile, and are then answered as usual."""
+        released = threading.Event()
+
+        def action(_request, forward):
+            released.wait()
+            return forward()
+
+        self.intercept(action, lambda request: not released.is_set() and when(request))
+        try:
+            yield
+        finally:
+            released.set()
 
     def at_read(self, number, callback, when=is_read):
         """Calls callback() once, before the Nth GET from now (1 is the next) is passed on."""

@@ -12,6 +12,7 @@ import tempfile
 from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parents[2]
+SCRATCH_PREFIX = "stg-"
 
 
 def programs_dir():
@@ -34,13 +35,13 @@ def which(program):
 
 def scratch_dir(parent=None):
     """A folder that every user can enter, with a path short enough for Unix sockets."""
-    path = Path(tempfile.mkdtemp(prefix="stg-", dir=parent)).resolve()
+    path = Path(tempfile.mkdtemp(prefix=SCRATCH_PREFIX, dir=parent)).resolve()
     path.chmod(0o755)
     return path
 
 
-def mounts_under(folder):
-    lines = Path("/proc/self/mounts").read_text(errors="surrogateescape").splitlines()
+def mounts_under(folder, table="/proc/self/mounts"):
+    lines = Path(table).read_text(errors="surrogateescape").splitlines()
     points = [re.sub(r"\\(\d{3})", lambda m: chr(int(m[1], 8)), line.split()[1]) for line in lines]
     return [Path(point) for point in points if Path(point).is_relative_to(folder)]
 

@@ -54,6 +54,12 @@ def passthrough():
     root()
 
 
+def slurm():
+    separate_hosts()
+    for name in ("slurmctld", "slurmd", "sbatch"):
+        program(name)
+
+
 def separate_hosts():
     root()
     fuse()

@@ -68,6 +68,15 @@ class Namespace:
             for descriptor in before:
                 os.close(descriptor)
 
+    def processes(self):
+        """Only what was started here can be in it. The one that holds it open is left out."""
+        own, found = os.fstat(self._descriptors[0]), []
+        for link in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):
+                if os.path.samestat(own, (link / "ns/net").stat()):
+                    found.append(int(link.name))
+        return [pid for pid in found if pid not in (self.pid, os.getpid())]
+
     def configure(self, program, *commands):
         """Gives the commands to `ip` or `tc`."""
         with self.entered():

@@ -57,7 +57,7 @@ class Site(Cluster):
         self.nodes, self.racks, self.settings = nodes, racks or {}, settings or {}
         self._daemons = []
         self._services = contextlib.ExitStack()
-        self.network = self.minio = self.bucket = None
+        self.network = self.minio = self.bucket = self.endpoint = None
 
     def start(self, nodes=None):
         """Starts the services, the orchestrator and the given cache nodes, by default all."""
@@ -66,6 +66,7 @@ class Site(Cluster):
         self.network = self._services.enter_context(Network())
         self.minio = self._services.enter_context(Minio(self.root, self.network["s3"]))
         self.bucket = self.minio.new_bucket("data")
+        self.endpoint = self._start_store_front()
         self._write_secret(
             "aws-credentials",
             f"[default]\naws_access_key_id = {self.minio.access_key}\n"
@@ -146,6 +147,10 @@ class Site(Cluster):
         with self._services:
             return super().shut_down()
 
+    def _start_store_front(self):
+        """Returns the endpoint at which the daemons reach the store."""
+        return self.minio.endpoint
+
     def _write_config(self, rules=("* s3://data/",), rebuild_delay="1h", more=""):
         """rules are those of the store `default`, and more is further sections."""
         self.config.write_text(
@@ -154,7 +159,7 @@ class Site(Cluster):
                 head=self.network["head"].addresses["control"],
                 rebuild_delay=rebuild_delay,
                 nodes="\n".join(map(self._node_section, self.nodes)),
-                endpoint=self.minio.endpoint,
+                endpoint=self.endpoint,
                 rules="\n".join(f"allow = {rule}" for rule in rules),
                 more=more,
             )

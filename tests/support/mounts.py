@@ -1,0 +1,48 @@
+"""A mount table of a host's own, so that several hosts can each mount something at one path."""
+
+import subprocess
+from pathlib import Path
+
+from . import machine
+
+
+class MountNamespace:
+    """It starts as a private copy of the machine's table, and ends with its last process."""
+
+    def __init__(self):
+        self._holder = subprocess.Popen(
+            ["unshare", "--mount", "--propagation=private", "sh", "-c", "echo ready; exec cat"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            start_new_session=True,
+        )
+        if not self._holder.stdout.readline():
+            raise OSError("cannot create a mount namespace")
+        self._drop_other_views()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._holder.kill()
+        self._holder.communicate()
+
+    def wrap(self, command, uid=None, cwd="/"):
+        """The command by which root runs `command` here."""
+        user = [] if uid is None else [f"--setuid={uid}", f"--setgid={uid}"]
+        enter = ["nsenter", f"--target={self._holder.pid}", "--mount", *user]
+        return [*enter, "env", f"--chdir={cwd}", *command]
+
+    def bind(self, source, target):
+        subprocess.run(self.wrap(["mount", "--bind", source, target]), check=True)
+
+    def unmount(self, point):
+        command = [machine.which("umount"), "--lazy", "--no-canonicalize", point]
+        subprocess.run(self.wrap(command), capture_output=True, check=False)
+
+    def _drop_other_views(self):
+        """A copy of another test's mount would keep its view alive after that test unmounts it."""
+        table = Path(f"/proc/{self._holder.pid}/mounts")
+        for point in reversed(machine.mounts_under("/", table)):
+            if any(part.startswith(machine.SCRATCH_PREFIX) for part in point.parts):
+                self.unmount(point)

@@ -1,0 +1,262 @@
+"""A Site with a real Slurm, whose hooks are installed as an administrator would install them."""
+
+import itertools
+import pwd
+import re
+import signal
+import subprocess
+
+from . import machine
+from .faulty_s3 import FaultyS3
+from .mounts import MountNamespace
+from .shards import KIB, random_files
+from .site import Site
+from .slurm_job import Job
+from .waiting import wait_until
+
+# Accounts that every Debian and Ubuntu machine has, each with a group of its own.
+ADA, BOB = (pwd.getpwnam(name) for name in ("daemon", "bin"))
+NODES = ("n1", "n2")
+RULES = ("* s3://data/open/", f"{BOB.pw_name} s3://data/bob/")
+
+# Each set holds the keys of shardstage.slurm.conf that stay in force; PlugStackConfig stands for
+# the SPANK plugin.
+NO_HOOKS = frozenset()
+PROLOGS = frozenset({"Prolog", "Epilog", "TaskProlog", "PrologFlags"})
+UNBRIDGED = PROLOGS | {"PlugStackConfig", "BurstBufferType"}
+ALL_HOOKS = UNBRIDGED | {"JobSubmitPlugins"}
+
+SLURM_CONF = """\
+ClusterName=lab
+SlurmctldHost=ctl({controller})
+SlurmUser=slurm
+AuthType=auth/munge
+CredType=cred/munge
+AuthInfo=socket={dir}/munge.sock
+StateSaveLocation={dir}/slurm/state
+SlurmdSpoolDir={dir}/slurm/spool-%n
+SlurmctldPidFile={dir}/slurm/ctld.pid
+SlurmdPidFile={dir}/slurm/%n.pid
+SlurmctldLogFile={dir}/slurm/slurmctld.log
+SlurmdLogFile={dir}/slurm/slurmd-%n.log
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+MpiDefault=none
+MailProg=/bin/true
+SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU
+SlurmdParameters=config_overrides
+SchedulerParameters=batch_sched_delay=0,sched_interval=1,sched_min_interval=0,bf_interval=1
+ReturnToService=2
+KillWait=2
+GresTypes=gpu
+{nodes}
+PartitionName=main Nodes=ALL Default=YES State=UP
+"""
+NODE = "NodeName={name} NodeAddr={address} CPUs=4 RealMemory=1000 Gres=gpu:{gpus}"
+
+
+class SlurmSite(Site):
+    """The host "ctl" runs slurmctld. n1 and n2 each run slurmd, a cache node and a view.
+
+    Each of the two has its own mounts, so `mount` is the same path on both and is empty on any
+    other host. The daemons reach the store through `proxy`. Jobs are ADA's unless said otherwise.
+    """
+
+    def __init__(self, programs, cache="16M", gpus=2, settings=None, parent=None):
+        super().__init__(programs, dict.fromkeys(NODES, cache), settings=settings, parent=parent)
+        self.gpus, self.proxy, self.hooks = gpus, None, None
+        self.etc, self.work = self.dir / "etc", self.root / "work"
+        self.env["SLURM_CONF"] = str(self.etc / "slurm.conf")
+        self.mounts, self._slurm = {}, []
+        self._numbers = itertools.count(1)
+
+    def start(self):
+        for folder in (self.etc, self.work, self.mount, self.dir / "slurm/state"):
+            folder.mkdir(parents=True)
+        self.work.chmod(0o1777)
+        subprocess.run(["chown", "-R", "slurm", self.dir / "slurm"], check=True)
+        (self.etc / "slurm.conf").touch()
+        for node in NODES:
+            self._prepare_node(node)
+        super().start()
+        for node in NODES:
+            self.start_view(node)
+        return self
+
+    def start_view(self, host, settings=None):
+        super().start_view(host, {"view.mount": self.mount} | (settings or {}))
+
+    def spawn(self, *command, host="login", **options):
+        if host in self.mounts:
+            uid, cwd = options.pop("uid", None), options.pop("cwd", self.root)
+            command = self.mounts[host].wrap(command, uid, cwd)
+        return super().spawn(*command, host=host, **options)
+
+    def with_hooks(self, hooks):
+        """Restarts Slurm, unless it has just those hooks already."""
+        if hooks != self.hooks:
+            self.stop_slurm()
+            self.clear_etc()
+            if hooks:
+                self.run("slurm", "setup", self.etc)
+                self._keep_only(hooks)
+            self.start_slurm(self.include_line if hooks else "")
+            self.hooks = hooks
+        return self
+
+    @property
+    def include_line(self):
+        return f"Include {self.etc}/shardstage.slurm.conf\n"
+
+    def clear_etc(self):
+        """Leaves Slurm's folder as at a site that has no hook of any kind."""
+        machine.remove_scratch(self.etc)
+        self.etc.mkdir()
+        address = {host: self.network[host].addresses["control"] for host in ("ctl", *NODES)}
+        nodes = (NODE.format(name=n, address=address[n], gpus=self.gpus) for n in NODES)
+        (self.etc / "slurm.conf").write_text(
+            SLURM_CONF.format(dir=self.dir, controller=address["ctl"], nodes="\n".join(nodes))
+        )
+        for number in range(self.gpus):
+            (self.etc / f"gpu{number}").symlink_to("/dev/null")
+            with open(self.etc / "gres.conf", "a") as gres:
+                gres.write(f"Name=gpu File={self.etc}/gpu{number}\n")
+
+    def start_slurm(self, more=""):
+        """Appends `more` to slurm.conf first."""
+        with open(self.etc / "slurm.conf", "a") as conf:
+            conf.write(more)
+        self._start_slurm_daemon("ctl", "slurmctld")
+        for node in NODES:
+            (self.dir / f"slurm/spool-{node}").mkdir(exist_ok=True)
+            self._start_slurm_daemon(node, "slurmd", "-N", node)
+        wait_until(self._slurm_is_up, "Slurm's nodes to register")
+
+    def stop_slurm(self):
+        self.hooks = None
+        for daemon in self._slurm:
+            daemon.terminate()
+        while self._slurm:
+            self._slurm.pop().wait(30)
+
+    def add(self, stem, files=None, *options, folder="open"):
+        """Adds a dataset under a name that no other test has, and returns that name."""
+        name = f"{stem}{next(self._numbers)}"
+        files = random_files(2, 100 * KIB, seed=name) if files is None else files
+        self.run("add", name, self.bucket.put_all(f"{folder}/{name}/", files), *options)
+        return name
+
+    def bytes_fetched(self, name):
+        reads = (read for read in self.proxy.reads if f"/{name}/" in read.key)
+        return sum(read.sent for read in reads if read.status in (200, 206))
+
+    def leases(self, name):
+        return [lease["job"] for lease in self.show(name)["leases"]]
+
+    def as_user(self, *command, user=ADA, **options):
+        return self.execute(*command, uid=user.pw_uid, cwd=self.work, **options)
+
+    def sbatch(self, body, *options, stage=None, **how):
+        """Returns sbatch's CompletedProcess. `stage` is the words of a #STAGE line."""
+        directive = "" if stage is None else f"#STAGE {stage}\n"
+        script = f"#!/bin/bash\n{directive}set -euo pipefail\n{body}\n"
+        return self.as_user("sbatch", "--parsable", *options, input=script, **how)
+
+    def submit(self, body, *options, **how):
+        return Job(self, self.sbatch(body, *options, **how).stdout.strip())
+
+    def queue(self):
+        """The ids of the jobs that have not ended."""
+        return self.execute("squeue", "--noheader", "--format=%A").stdout.split()
+
+    def node_states(self):
+        lines = self.execute("sinfo", "--noheader", "--Node", "--format=%N %T").stdout.splitlines()
+        return dict(map(str.split, lines))
+
+    def hook(self, key):
+        """The program that Slurm runs as its Prolog, Epilog or TaskProlog."""
+        config = self.execute("scontrol", "show", "config").stdout
+        return re.search(rf"^{key} += (.*)$", config, re.MULTILINE)[1]
+
+    def reset(self):
+        """Undoes what a test may have done, and fails if that drained a node or broke a daemon."""
+        self.proxy.heal()
+        self._note_crashes()
+        if "orchestrator" not in self.pids():
+            self.start_orchestrator()
+        self.wait_for_nodes("up", *NODES)
+        faults, self._crashes = self._crashes, []
+        if self._slurm:
+            self._cancel_all()
+            for node, state in self.node_states().items():
+                if state.startswith(("drain", "down")):
+                    faults.append(f"{node} is {state}")
+                    self.execute("scontrol", "update", f"NodeName={node}", "State=RESUME")
+        assert not faults, "\n".join([*faults, self.logs()])
+
+    def log_files(self):
+        return super().log_files() + sorted(self.dir.glob("slurm/*.log"))
+
+    def shut_down(self):
+        try:
+            if self._slurm and self._slurm[0].poll() is None:
+                self._cancel_all()
+            self.stop_slurm()
+        finally:
+            faults = super().shut_down()
+        return faults
+
+    def _cancel_all(self):
+        if jobs := self.queue():
+            self.execute("scancel", "--hurry", *jobs, expect=None)
+            wait_until(lambda: not self.queue(), "the queue to empty", interval=0.1)
+
+    def _kill_strays(self):
+        """A slurmstepd or a hook outlives the daemon that started it."""
+        for host in ("ctl", *NODES):
+            for pid in self.network[host].processes():
+                machine.send_signal(pid, signal.SIGKILL)
+
+    def _prepare_node(self, node):
+        self.mounts[node] = self._services.enter_context(MountNamespace())
+        own, shared = self.dir / "hosts" / node / "run", self.dir / "no-daemon"
+        own.mkdir(parents=True)
+        shared.mkdir(exist_ok=True)
+        self.mounts[node].bind(own, shared)
+
+    def _start_store_front(self):
+        self._services.callback(self._kill_strays)
+        with self.network["s3"].entered():
+            self.proxy = self._services.enter_context(FaultyS3(self.minio))
+        return self.proxy.endpoint
+
+    def _write_config(self, rules=RULES, more="", **choices):
+        own = f"[view]\nmount = {self.mount}\n\n[slurm]\nconf = {self.etc}/slurm.conf\npoll = 1s\n"
+        super()._write_config(rules=rules, more=f"{own}{more}", **choices)
+
+    def _keep_only(self, hooks):
+        include = self.etc / "shardstage.slurm.conf"
+        lines = include.read_text().splitlines(keepends=True)
+        unwanted = ALL_HOOKS - hooks
+        include.write_text("".join(x for x in lines if x.partition("=")[0] not in unwanted))
+        if "PlugStackConfig" in unwanted:
+            (self.etc / "plugstack.conf").unlink(missing_ok=True)
+
+    def _start_slurm_daemon(self, host, program, *arguments):
+        # As under systemd, the hooks inherit nothing that leads to Shardstage.
+        bare = {"SHARDSTAGE_CONFIG": None, "PATH": "/usr/sbin:/usr/bin:/sbin:/bin"}
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        command = [machine.which(program), "-D", *arguments]
+        self._slurm.append(self.spawn(*command, host=host, env=bare, **quiet))
+        port = 6817 if host == "ctl" else 6818
+        # A client that finds the port closed sleeps for a second before it tries again.
+        wait_until(lambda: self._listens(host, port), f"{program} to listen", interval=0.02)
+
+    def _listens(self, host, port):
+        assert self._slurm[-1].poll() is None, f"Slurm did not start on {host}:\n{self.logs()}"
+        with open(f"/proc/{self.network[host].pid}/net/tcp") as table:
+            return f":{port:04X} 00000000:0000 0A" in table.read()
+
+    def _slurm_is_up(self):
+        return self.node_states() == dict.fromkeys(NODES, "idle")
