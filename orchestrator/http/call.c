@@ -59,27 +59,35 @@ int64_t stg_call_query(const struct stg_call *call, const char *name)
     return STG_MAX(number, 0);
 }
 
+static void set_timer(struct stg_call *call, int64_t delay_ms)
+{
+    struct timeval delay = { .tv_sec = delay_ms / 1000, .tv_usec = delay_ms % 1000 * 1000 };
+    evtimer_add(call->timer, &delay);
+}
+
 int stg_call_wait(struct stg_call *call, enum stg_topic topic, int64_t deadline_ms,
                   stg_handler *handler)
 {
-    int64_t delay_ms = STG_MAX(deadline_ms - stg_now_ms(), 0) + 1;
-    struct timeval delay = { .tv_sec = delay_ms / 1000, .tv_usec = delay_ms % 1000 * 1000 };
     call->handler = handler;
+    call->woken = false;
     move_to(call, &call->server->waiting[topic]);
-    evtimer_add(call->timer, &delay);
+    set_timer(call, STG_MAX(deadline_ms - stg_now_ms(), 0) + 1);
     return STG_CALL_WAITS;
 }
 
+/* Progress changes with every report, so its callers are woken less often the more there are. */
 void stg_server_wake(struct stg_server *server, enum stg_topic topic,
                      bool (*filter)(const struct stg_service *service, const struct stg_call *call))
 {
-    static const struct timeval at_once;
-    for (struct stg_call *call = LIST_FIRST(&server->waiting[topic]), *next; call; call = next) {
-        next = LIST_NEXT(call, link);
-        if (filter && !filter(server->setup.service, call))
-            continue;
-        move_to(call, &server->running);
-        evtimer_add(call->timer, &at_once);
+    struct stg_call *call;
+    int64_t delay_ms = 0;
+    LIST_FOREACH (call, &server->waiting[topic], link)
+        delay_ms += topic == STG_TOPIC_PROGRESS && LIST_NEXT(call, link);
+    LIST_FOREACH (call, &server->waiting[topic], link) {
+        if (!call->woken && (!filter || filter(server->setup.service, call))) {
+            call->woken = true;
+            set_timer(call, delay_ms);
+        }
     }
 }
 

@@ -62,6 +62,7 @@ struct stg_call {
     stg_handler *handler;
     struct event *timer;
     LIST_ENTRY(stg_call) link;
+    bool woken;
     bool raw;
     struct stg_digest digest;
 };

@@ -82,8 +82,9 @@ static int choose_version(struct stg_service *service, int64_t job, const struct
                           const struct stg_ref *ref, struct stg_version *out, struct stg_error *err)
 {
     STG_AUTO_TARGET target = { .ref = *ref };
-    if (stg_target_resolve(service, owner, STG_TO_READ, &target, err) < 0)
-        return -err->code;
+    int rc = stg_target_resolve(service, owner, STG_TO_READ, &target, err);
+    if (rc < 0)
+        return rc;
     *out = target.version;
     int64_t frozen = ref->version ? 0 : frozen_version(service->catalog->db, job, out->dataset);
     if (frozen)
