@@ -36,6 +36,12 @@ SHARED := $(call archive,object-gw lib)
 PROGRAMS := $(addprefix $(BUILD)/bin/,shardstage shardstage-orchestrator shardstage-cache \
 	shardstage-fuse)
 
+# The SPANK plugin is built where Slurm's headers are, and loads only into that release of Slurm.
+SLURM_INCLUDE ?= /usr/include
+PLUGIN := $(if $(wildcard $(SLURM_INCLUDE)/slurm/spank.h),$(BUILD)/lib/shardstage/spank_shardstage.so)
+PLUGIN_SOURCES := scheduler-hooks/spank.c lib/format/directive.c \
+	$(patsubst %,lib/base/%.c,error names quantity scope text)
+
 # tests/unit/PART/test_X.c is a program that sees PART's private headers and its folder's helpers.
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*/test_*.c))
 # tests/support/X.c and tests/bench/X.c are programs that tests and benchmarks run.
@@ -45,9 +51,9 @@ TEST_TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/support/*.c tests/bench
 .SECONDARY:
 .DELETE_ON_ERROR:
 
-all: $(PROGRAMS) ## build the programs into build/bin
+all: $(PROGRAMS) $(PLUGIN) ## build the programs into build/bin
 
-test-programs: $(PROGRAMS) $(UNIT_TESTS) $(TEST_TOOLS)
+test-programs: $(PROGRAMS) $(PLUGIN) $(UNIT_TESTS) $(TEST_TOOLS)
 
 $(BUILD)/bin/shardstage: $(BUILD)/obj/cli/main.o $(call archive,cli)
 $(BUILD)/bin/shardstage-orchestrator: $(BUILD)/obj/orchestrator/main.o $(call archive,orchestrator)
@@ -61,6 +67,15 @@ $(PROGRAMS): $(SHARED)
 $(TEST_TOOLS): $(BUILD)/%: $(BUILD)/obj/%.o $(SHARED)
 	@mkdir -p $(@D)
 	$(LINK)
+
+# Slurm's own programs load it, so it takes no sanitizer and exports only what SPANK looks for.
+$(PLUGIN): $(PLUGIN_SOURCES) scheduler-hooks/spank.map $(wildcard include/shardstage/*.h)
+	@mkdir -p $(@D)
+	$(CC) $(STG_CPPFLAGS) -idirafter $(SLURM_INCLUDE) $(CPPFLAGS) $(STG_CFLAGS) \
+		$(filter-out -fsanitize=%,$(CFLAGS)) -fPIC -shared $(LDFLAGS) \
+		-Wl,--version-script=scheduler-hooks/spank.map -o $@ $(PLUGIN_SOURCES) -lm
+
+$(BUILD)/obj/cli/slurm/templates.o: $(wildcard $(addprefix scheduler-hooks/*.,sh lua conf))
 
 # A part's own folder is on its include path and on no other's, which keeps its headers private.
 define part_rules
@@ -88,15 +103,16 @@ $(BUILD)/obj/%.o: %.c | $(if $(PACKAGE_LIBS),,check-libraries)
 
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
 
-install: $(PROGRAMS) ## copy the programs, the manual and the examples under DESTDIR and PREFIX
+install: $(PROGRAMS) $(PLUGIN) ## copy the programs, the manual and the examples under DESTDIR and PREFIX
 	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/bin" $(PROGRAMS)
+	$(if $(PLUGIN),install -D -m 644 -t "$(DESTDIR)$(PREFIX)/lib/shardstage" $(PLUGIN))
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/shardstage" README.md
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/shardstage/docs" docs/*.md
 	cp -R examples "$(DESTDIR)$(PREFIX)/share/doc/shardstage"
 
 uninstall: ## remove what install copied
 	for program in $(notdir $(PROGRAMS)); do rm -f "$(DESTDIR)$(PREFIX)/bin/$$program"; done
-	rm -rf "$(DESTDIR)$(PREFIX)/share/doc/shardstage"
+	rm -rf "$(DESTDIR)$(PREFIX)/share/doc/shardstage" "$(DESTDIR)$(PREFIX)/lib/shardstage"
 
 clean: ## remove all build output
 	rm -rf $(BUILD)

@@ -55,6 +55,7 @@ struct cli_command {
     ROW(nodes, NULL)                                                                               \
     ROW(jobs, NULL)                                                                                \
     ROW(node, "Administration")                                                                    \
+    ROW(slurm, NULL)                                                                               \
     ROW(keygen, NULL)
 
 #define CLI_DECLARE(name, heading) extern const struct cli_command cli_command_##name;

@@ -1,0 +1,60 @@
+#include "slurm/mount.h"
+
+#include "cli.h"
+#include "local/mounts.h"
+#include "paths.h"
+#include "slurm/bounded.h"
+
+#include <sys/statfs.h>
+
+enum { TIMEOUT_MS = 500 };
+
+static char *mount_of(const json_t *variables)
+{
+    return cli_path_parent(
+        json_string_value(json_object_iter_value(json_object_iter((json_t *)variables))));
+}
+
+static void follow_link(const char *mount, json_t *path)
+{
+    const char *link = json_string_value(path);
+    char target[sizeof(struct cli_ref_text)] = "";
+    struct stg_ref ref;
+    struct stg_error ignored;
+    if (strchr(strrchr(link, '/'), '@') || readlink(link, target, sizeof target - 1) < 0 ||
+        stg_ref_parse(target, &ref, &ignored) < 0)
+        return;
+    STG_AUTO_FREE char *frozen = stg_format("%s/%s", mount, target);
+    json_string_set(path, frozen);
+}
+
+/* The kernel never answers statfs from its caches. */
+static json_t *examine(const void *context)
+{
+    json_t *variables = json_deep_copy(context);
+    STG_AUTO_FREE char *mount = mount_of(variables);
+    struct statfs status;
+    if (!cli_mount_present(mount))
+        return json_pack("{ss}", "trouble", "nothing is mounted at");
+    if (statfs(mount, &status) < 0 && (errno == ENOTCONN || errno == ECONNABORTED))
+        return json_pack("{ss}", "trouble", "the daemon has died behind the mount at");
+    const char *name;
+    json_t *path;
+    json_object_foreach(variables, name, path) follow_link(mount, path);
+    return json_pack("{so}", "variables", variables);
+}
+
+int cli_slurm_check_mount(json_t *variables, struct stg_error *err)
+{
+    if (json_object_size(variables) == 0)
+        return 0;
+    STG_AUTO_JSON json_t *result = cli_bounded(examine, variables, TIMEOUT_MS);
+    if (json_object_update(variables, json_object_get(result, "variables")) == 0)
+        return 0;
+    STG_AUTO_FREE char *mount = mount_of(variables);
+    const char *node = getenv("SLURMD_NODENAME");
+    return stg_fail(err, EIO, "the node needs a running shardstage-fuse", "%s %s on %s",
+                    result ? stg_json_string(result, "trouble")
+                           : "there is no answer from the mount at",
+                    mount, node ? node : "this node");
+}
