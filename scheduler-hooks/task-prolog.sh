@@ -2,7 +2,7 @@
 # @MARK@
 # Slurm's TaskProlog. It runs for every task of every job, so it starts nothing without a reason.
 jobs='@JOBS@'
-[ -e "$jobs/$SLURM_JOB_ID.$SLURMD_NODENAME" ] || [ "${SHARDSTAGE_JOB:-none}" = "$SLURM_JOB_ID" ] ||
+[ -e "$jobs/$SLURM_JOB_ID.$SLURMD_NODENAME" ] || [ "${SHARDSTAGE_JOB%% *}" = "$SLURM_JOB_ID" ] ||
 	exit 0
 
 unset LD_LIBRARY_PATH LD_PRELOAD # the job's own libraries may not suit the program

@@ -57,6 +57,20 @@ static int explain_refusal(const struct cli_args *args, const struct change *cha
     return -err->code;
 }
 
+/* The orchestrator reads the queue that the caller's squeue would, unless it was told another. */
+static int adopt_slurm_conf(struct cli_ini *ini, struct stg_error *err)
+{
+    const char *value = getenv("SLURM_CONF");
+    if (!value || !value[0] || cli_ini_get(ini, "slurm", "conf", 0))
+        return 0;
+    STG_AUTO_FREE char *path = cli_path_resolve(value, err);
+    if (!path)
+        return stg_error_wrap(err, "$SLURM_CONF");
+    if (cli_ini_can_hold(path))
+        cli_ini_set(ini, "slurm", "conf", path);
+    return 0;
+}
+
 static int plan(const struct cli_args *args, const char *dir, struct change *change,
                 struct stg_error *err)
 {
@@ -70,6 +84,8 @@ static int plan(const struct cli_args *args, const char *dir, struct change *cha
     STG_AUTO_FREE char *old_mount = stg_copy(mount ? mount : "");
     cli_settings_cache_folders(&change->ini, &change->folders_before);
     rc = cli_settings_apply(&change->ini, dir, args, err);
+    if (rc == 0)
+        rc = adopt_slurm_conf(&change->ini, err);
     if (rc < 0)
         return rc;
     change->after = cli_ini_text(&change->ini);

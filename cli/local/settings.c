@@ -27,8 +27,8 @@ static const struct {
 
 /* Keys that name a file, which --set takes from the current folder. */
 static const char *const path_keys[] = {
-    "key_file", "run_dir", "munge_socket",     "state_dir",
-    "mount",    "root",    "credentials_file", "ca_file",
+    "key_file", "run_dir",          "munge_socket", "state_dir", "mount",
+    "root",     "credentials_file", "ca_file",      "conf",
 };
 
 static struct stg_label node_section(int number)

@@ -206,10 +206,12 @@ int cli_slurm_bb_paths(struct cli *cli, const char **operands, struct stg_error 
     const json_t *noted = json_object_get(job.note, "datasets");
     STG_AUTO_JSON json_t *datasets = cli_outcome_datasets(&job.directive, NULL, noted);
     STG_AUTO_JSON json_t *variables = cli_outcome_variables(cli->config->view.mount, datasets);
+    STG_AUTO_FREE char *mount = cli_path_parent(stg_json_string(variables, "SHARDSTAGE_DATA"));
     const char *name;
     json_t *value;
-    json_object_foreach(variables, name, value) cli_say("%s=%s", name, json_string_value(value));
-    cli_say("SHARDSTAGE_JOB=%" PRId64, job.id);
+    json_object_foreach (variables, name, value)
+        cli_say("%s=%s", name, json_string_value(value));
+    cli_say("SHARDSTAGE_JOB=%" PRId64 " %s", job.id, mount);
     const char *warning =
         noted ? stg_json_string(job.note, "warning") : "the burst buffer staged nothing";
     if (*warning)

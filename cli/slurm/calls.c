@@ -34,12 +34,27 @@ json_t *cli_slurm_body(const char *words, int64_t user, int64_t group, int64_t a
     return body;
 }
 
+/* Whether EACCES was about the hook and not the job: MUNGE is down, say, or slurm.user is wrong.
+ * A check of nothing is EINVAL for a caller who may act for jobs. */
+static bool hook_is_denied(struct cli *cli)
+{
+    STG_AUTO_JSON json_t *body = cli_slurm_body("", -1, -1, -1);
+    struct cli_request request = { .method = "POST", .path = "/v1/jobs/check", .body = body };
+    struct stg_error err;
+    return cli_call(cli, &request, NULL, &err) == -EACCES;
+}
+
 static json_t *make_call(const void *context)
 {
     const struct call *call = context;
+    /* The parent's client has descriptors that this child has closed. */
+    call->cli->api = stg_api_new(call->cli->config, NULL);
     json_t *reply = NULL;
     struct stg_error err;
-    if (cli_call(call->cli, call->request, &reply, &err) < 0)
+    int rc = cli_call(call->cli, call->request, &reply, &err);
+    if (rc == -EACCES && hook_is_denied(call->cli))
+        err.code = EIO;
+    if (rc < 0)
         return json_pack("{so}", "error", stg_json_from_error(&err));
     return json_pack("{so}", "reply", reply);
 }

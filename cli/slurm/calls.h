@@ -17,7 +17,7 @@ int64_t cli_slurm_id(const char *text);
 /* The body of a check or a PUT, less the ids that are negative. */
 json_t *cli_slurm_body(const char *words, int64_t user, int64_t group, int64_t array);
 
-/* As cli_call. A fault of this host's configuration is EIO, since it is not the job's. */
+/* As cli_call. A fault in the hook's own configuration or rights is EIO, as it is not the job's. */
 int cli_slurm_call(struct cli *cli, const struct cli_request *request, json_t **reply,
                    struct stg_error *err);
 

@@ -2,18 +2,16 @@
 
 #include "cli.h"
 #include "local/mounts.h"
-#include "paths.h"
 #include "slurm/bounded.h"
 
 #include <sys/statfs.h>
 
 enum { TIMEOUT_MS = 500 };
 
-static char *mount_of(const json_t *variables)
-{
-    return cli_path_parent(
-        json_string_value(json_object_iter_value(json_object_iter((json_t *)variables))));
-}
+struct question {
+    const char *mount;
+    const json_t *variables;
+};
 
 static void follow_link(const char *mount, json_t *path)
 {
@@ -31,27 +29,27 @@ static void follow_link(const char *mount, json_t *path)
 /* The kernel never answers statfs from its caches. */
 static json_t *examine(const void *context)
 {
-    json_t *variables = json_deep_copy(context);
-    STG_AUTO_FREE char *mount = mount_of(variables);
+    const struct question *question = context;
+    const char *mount = question->mount;
     struct statfs status;
     if (!cli_mount_present(mount))
         return json_pack("{ss}", "trouble", "nothing is mounted at");
     if (statfs(mount, &status) < 0 && (errno == ENOTCONN || errno == ECONNABORTED))
         return json_pack("{ss}", "trouble", "the daemon has died behind the mount at");
+    json_t *variables = json_deep_copy(question->variables);
     const char *name;
     json_t *path;
-    json_object_foreach(variables, name, path) follow_link(mount, path);
+    json_object_foreach (variables, name, path)
+        follow_link(mount, path);
     return json_pack("{so}", "variables", variables);
 }
 
-int cli_slurm_check_mount(json_t *variables, struct stg_error *err)
+int cli_slurm_check_mount(const char *mount, json_t *variables, struct stg_error *err)
 {
-    if (json_object_size(variables) == 0)
-        return 0;
-    STG_AUTO_JSON json_t *result = cli_bounded(examine, variables, TIMEOUT_MS);
+    STG_AUTO_JSON json_t *result =
+        cli_bounded(examine, &(struct question){ mount, variables }, TIMEOUT_MS);
     if (json_object_update(variables, json_object_get(result, "variables")) == 0)
         return 0;
-    STG_AUTO_FREE char *mount = mount_of(variables);
     const char *node = getenv("SLURMD_NODENAME");
     return stg_fail(err, EIO, "the node needs a running shardstage-fuse", "%s %s on %s",
                     result ? stg_json_string(result, "trouble")

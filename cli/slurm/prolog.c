@@ -111,8 +111,9 @@ int cli_slurm_prolog(struct cli *cli, const char **operands, struct stg_error *e
     int rc = stage(cli, words, record, err);
     if (rc < 0)
         set_text(record, "warning", cli_outcome_warning(err));
-    if ((rc == 0 || !hold) &&
-        cli_slurm_check_mount(json_object_get(record, "variables"), err) < 0) {
+    json_t *variables = json_object_get(record, "variables");
+    if (variables && (rc == 0 || !hold) &&
+        cli_slurm_check_mount(cli->config->view.mount, variables, err) < 0) {
         set_text(record, "node_warning", cli_outcome_text(err));
         rc = -err->code;
     }

@@ -4,7 +4,7 @@
  * Steps inherit the batch script's environment, and so do jobs that it submits. Hence each
  * variable that carries state starts with the id of the job that it is about:
  *
- *   SHARDSTAGE_JOB=ID            the job variables are set
+ *   SHARDSTAGE_JOB=ID MOUNT      the burst buffer has set the job variables
  *   SHARDSTAGE_WARNING=ID TEXT   from the burst buffer
  *   SHARDSTAGE_STARTED=ID NODE   the batch script's task prolog has run there, and has warned */
 #include "slurm/hooks.h"
@@ -43,16 +43,14 @@ static void warn(const char *text)
         cli_say("print shardstage: warning: %s", text);
 }
 
-/* The job variables that the burst buffer set: those in the folder of SHARDSTAGE_DATA. */
-static json_t *inherited_variables(void)
+static json_t *inherited_variables(const char *mount)
 {
     json_t *variables = json_object();
-    const char *first = variable("SHARDSTAGE_DATA");
-    size_t folder_length = *first == '/' ? (size_t)(strrchr(first, '/') - first) + 1 : 0;
-    for (char **entry = environ; *entry && folder_length > 0; entry++) {
+    STG_AUTO_FREE char *folder = stg_format("%s/", mount);
+    for (char **entry = environ; *entry; entry++) {
         const char *equals = strchr(*entry, '=');
         if (equals && stg_starts_with(*entry, "SHARDSTAGE_DATA") &&
-            strncmp(equals + 1, first, folder_length) == 0) {
+            stg_starts_with(equals + 1, folder)) {
             STG_AUTO_FREE char *name = stg_format("%.*s", (int)(equals - *entry), *entry);
             json_object_set_new(variables, name, stg_json_from_text(equals + 1));
         }
@@ -60,20 +58,20 @@ static json_t *inherited_variables(void)
     return variables;
 }
 
-/* Does for a job of the burst buffer what the prolog, which cannot see #STAGE, does for others.
- * In a step of a batch job the variables are settled, and the script may have changed them. */
-static void add_burst_buffer(json_t *record)
+/* Does for a job of the burst buffer what the prolog, which cannot see #STAGE, does for others. */
+static void add_burst_buffer(json_t *record, const char *mount)
 {
-    STG_AUTO_JSON json_t *variables = inherited_variables();
+    STG_AUTO_JSON json_t *variables = *mount ? inherited_variables(mount) : json_object();
     struct stg_error err;
-    if (cli_slurm_check_mount(variables, &err) < 0) {
+    if (*mount && cli_slurm_check_mount(mount, variables, &err) < 0) {
         STG_AUTO_FREE char *text = cli_outcome_text(&err);
         json_object_set_new(record, "node_warning", stg_json_from_text(text));
     }
     json_object_update_missing(variables, json_object_get(record, "variables"));
     json_object_set(record, "variables", variables);
-    if (state_in("SHARDSTAGE_WARNING") && !*stg_json_string(record, "warning"))
-        json_object_set_new(record, "warning", stg_json_from_text(state_in("SHARDSTAGE_WARNING")));
+    const char *warning = state_in("SHARDSTAGE_WARNING");
+    if (warning && !*stg_json_string(record, "warning"))
+        json_object_set_new(record, "warning", stg_json_from_text(warning));
 }
 
 /* A step keeps what it inherits, so that all see one version even if their prologs had to guess. */
@@ -81,9 +79,9 @@ static void export_variables(json_t *variables, bool started)
 {
     const char *name;
     json_t *value;
-    json_object_foreach(variables, name,
-                        value) if (json_is_string(value) && !(started && getenv(name)))
-        cli_say("export %s=%s", name, json_string_value(value));
+    json_object_foreach (variables, name, value)
+        if (json_is_string(value) && !(started && getenv(name)))
+            cli_say("export %s=%s", name, json_string_value(value));
 }
 
 int cli_slurm_task_prolog(struct cli *cli, const char **operands, struct stg_error *err)
@@ -100,11 +98,14 @@ int cli_slurm_task_prolog(struct cli *cli, const char **operands, struct stg_err
                     stg_json_string(record, "refusal"));
         return EX_TEMPFAIL;
     }
-    if (state_in("SHARDSTAGE_JOB") && !started_on)
-        add_burst_buffer(record);
+    bool speaks_for_node =
+        is_first("SLURM_LOCALID") && !(started_on && strcmp(started_on, node) == 0);
+    const char *mount = state_in("SHARDSTAGE_JOB");
+    if (mount && (!started_on || speaks_for_node))
+        add_burst_buffer(record, mount);
     if (!started_on && is_first("SLURM_STEP_ID") && is_first("SLURM_PROCID"))
         warn(stg_json_string(record, "warning"));
-    if (is_first("SLURM_LOCALID") && !(started_on && strcmp(started_on, node) == 0))
+    if (speaks_for_node)
         warn(stg_json_string(record, "node_warning"));
     export_variables(json_object_get(record, "variables"), started_on != NULL);
     if (!started_on)
