@@ -54,6 +54,7 @@ struct cli_command {
     ROW(status, NULL)                                                                              \
     ROW(nodes, NULL)                                                                               \
     ROW(jobs, NULL)                                                                                \
+    ROW(quota, NULL)                                                                               \
     ROW(node, "Administration")                                                                    \
     ROW(slurm, NULL)                                                                               \
     ROW(keygen, NULL)

@@ -19,6 +19,7 @@ struct account {
 struct stg_people {
     struct stg_config *config;
     struct stg_rules rules;
+    struct stg_quotas quotas;
     void *accounts; /* a tree of struct account */
 };
 
@@ -79,6 +80,15 @@ static void add_grants(struct stg_rules *rules, const struct stg_store_config *s
     }
 }
 
+static void add_quota(struct stg_quotas *quotas, const struct stg_quota_config *quota, bool warn)
+{
+    struct stg_quota_rule rule = { .limits = { quota->bytes, quota->max_pin_ms } };
+    if (!look_up(quota->who, warn, &rule.who))
+        return;
+    quotas->items = stg_resize(quotas->items, quotas->count + 1, sizeof rule);
+    quotas->items[quotas->count++] = rule;
+}
+
 struct stg_people *stg_people_new(const struct stg_config *config, bool warn)
 {
     struct stg_people *people = stg_alloc(1, sizeof *people);
@@ -96,6 +106,8 @@ struct stg_people *stg_people_new(const struct stg_config *config, bool warn)
         stg_principals_add(&people->rules.slurm, slurm);
     for (size_t i = 0; i < config->store_count; i++)
         add_grants(&people->rules, &config->stores[i], warn);
+    for (size_t i = 0; i < config->quota_count; i++)
+        add_quota(&people->quotas, &config->quotas[i], warn);
     return people;
 }
 
@@ -115,6 +127,7 @@ void stg_people_free(struct stg_people *people)
     stg_principals_clear(&people->rules.admins);
     stg_principals_clear(&people->rules.slurm);
     free(people->rules.grants);
+    free(people->quotas.items);
     stg_config_release(people->config);
     free(people);
 }
@@ -122,6 +135,11 @@ void stg_people_free(struct stg_people *people)
 const struct stg_rules *stg_people_rules(const struct stg_people *people)
 {
     return &people->rules;
+}
+
+const struct stg_quotas *stg_people_quotas(const struct stg_people *people)
+{
+    return &people->quotas;
 }
 
 static int compare_accounts(const void *left, const void *right)

@@ -3,7 +3,7 @@
  * Lookups can be slow (LDAP), so answers are remembered. Make a new one to see changes. */
 #pragma once
 
-#include "policy/access.h"
+#include "policy/quota.h"
 
 struct stg_people;
 
@@ -12,6 +12,7 @@ struct stg_people *stg_people_new(const struct stg_config *config, bool warn);
 void stg_people_free(struct stg_people *people); /* accepts NULL */
 
 const struct stg_rules *stg_people_rules(const struct stg_people *people);
+const struct stg_quotas *stg_people_quotas(const struct stg_people *people);
 
 /* These last as long as people. An id with no account has no groups, and its number for a name. */
 const struct stg_person *stg_people_person(struct stg_people *people, uid_t uid);

@@ -103,6 +103,7 @@ static void on_summons(evutil_socket_t fd, short what, void *context)
     stg_stores_reload(service->stores, service->config);
     stg_service_forget_people(service, true);
     stg_queue_hurry(service->queue);
+    announce(service, STG_CHANGED_ROOM | STG_CHANGED_WORK); /* a quota may have been raised */
     sem_post(&service->answered);
 }
 

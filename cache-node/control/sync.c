@@ -64,6 +64,18 @@ static void add_inventory(struct stg_sync *sync, json_t *body, size_t room)
     sync->phase = strcmp(mark, "done") == 0 ? INVENTORY_NONE : INVENTORY_REST;
 }
 
+static json_t *describe_users(struct stg_stager *stager)
+{
+    STG_AUTO_FREE struct stg_backlog *users = NULL;
+    size_t count = stg_stager_users(stager, &users);
+    json_t *list = json_array();
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(list, json_pack("{s:I, s:I, s:I}", "user", (json_int_t)users[i].user,
+                                              "orders", (json_int_t)users[i].objects, "bytes",
+                                              (json_int_t)users[i].staging_bytes));
+    return list;
+}
+
 static void add_room(const struct stg_sync *sync, json_t *body)
 {
     struct stg_backlog backlog = stg_stager_backlog(sync->node.stager);
@@ -74,6 +86,7 @@ static void add_room(const struct stg_sync *sync, json_t *body)
     bool idle = taken == 0 && sync->phase == INVENTORY_NONE;
     json_object_set_new(body, "room", json_integer(ORDERS_MAX - (json_int_t)taken));
     json_object_set_new(body, "room_bytes", json_integer((json_int_t)room_bytes));
+    json_object_set_new(body, "users", describe_users(sync->node.stager));
     json_object_set_new(body, "wait_ms", json_integer(idle ? HOLD_MS : 0));
 }
 

@@ -24,7 +24,7 @@ static struct stg_job *add_job(struct stg_stager *stager, struct stg_order *orde
     job->draft = (struct stg_draft){ -1, -1 };
     TAILQ_INIT(&job->tasks);
     stg_tree_add(&stager->jobs, job, stg_compare_ids);
-    stager->backlog.objects++;
+    stager->job_count++;
     return job;
 }
 
@@ -46,12 +46,7 @@ static void free_job(void *item)
 void stg_jobs_free(struct stg_stager *stager)
 {
     tdestroy(stager->jobs, free_job);
-}
-
-static void set_backlog(struct stg_stager *stager, struct stg_job *job, uint64_t bytes)
-{
-    stager->backlog.staging_bytes += bytes - job->backlog_bytes;
-    job->backlog_bytes = bytes;
+    stg_queues_prune(stager, true);
 }
 
 /* The drive that has the object, else the one that the order names, else the emptiest. */
@@ -101,39 +96,27 @@ void stg_job_trim(struct stg_job *job)
     pthread_cond_signal(&job->bay->wake[STG_KEEPER]);
 }
 
-static struct stg_job_list *fill_queue(struct stg_stager *stager, const struct stg_job *job)
-{
-    return &stager->filling[job->order->rebuild ? STG_REBUILDING : STG_STAGING];
-}
-
 void stg_job_fill(struct stg_stager *stager, struct stg_job *job)
 {
     job->state = STG_JOB_ENDING;
     if (job->error || job->successor || (job->order->slots & ~job->record.slots) == 0)
         return;
-    struct stg_job_list *queue = fill_queue(stager, job);
-    struct stg_job *before = TAILQ_LAST(queue, stg_job_list);
-    while (before && before->order->priority > job->order->priority)
-        before = TAILQ_PREV(before, stg_job_list, link);
-    if (before)
-        TAILQ_INSERT_AFTER(queue, before, job, link);
-    else
-        TAILQ_INSERT_HEAD(queue, job, link);
+    stg_queue_insert(job);
     job->state = STG_JOB_FILLING;
     stg_movers_wake(stager);
 }
 
-void stg_job_stop_filling(struct stg_stager *stager, struct stg_job *job)
+void stg_job_stop_filling(struct stg_job *job)
 {
     if (job->state != STG_JOB_FILLING)
         return;
-    TAILQ_REMOVE(fill_queue(stager, job), job, link);
+    TAILQ_REMOVE(&job->queue->filling, job, link);
     job->state = STG_JOB_ENDING;
 }
 
 static void wind_down(struct stg_stager *stager, struct stg_job *job, uint64_t kept_slots)
 {
-    stg_job_stop_filling(stager, job);
+    stg_job_stop_filling(job);
     for (struct stg_task *task = TAILQ_FIRST(&job->tasks), *next; task; task = next) {
         next = TAILQ_NEXT(task, job_link);
         if (!(kept_slots & stg_slot_of(task->stripe)))
@@ -148,14 +131,12 @@ static void begin(struct stg_stager *stager, struct stg_job *job)
     job->cursor = 0;
     job->blocked_ms = 0;
     job->attempts++;
+    stg_queue_join(stager, job);
     choose_bay(stager, job);
     if (!order->slots)
         stg_pieces_forget(stager, &job->id);
     else if (!job->bay)
         stg_job_set_error(job, &stager->shelf->drives[0].failure);
-    else if (!order->rebuild)
-        set_backlog(stager, job,
-                    stg_slots_bytes(order->object.size, order->object.stripe_size, order->slots));
     if (job->record.bytes == 0) {
         stg_job_fill(stager, job);
     } else if (order->verify && order->slots) {
@@ -174,8 +155,8 @@ static void finish(struct stg_stager *stager, struct stg_job *job)
                         job->error->cause);
     if (job->order->number)
         stg_reports_add(stager->reports, &job->id, job->order->number, 0, job->error);
-    set_backlog(stager, job, 0);
-    stager->backlog.objects--;
+    stg_queue_leave(job);
+    stager->job_count--;
     tdelete(job, &stager->jobs, stg_compare_ids);
     free_job(job);
 }
@@ -217,7 +198,7 @@ static void spread_failure(struct stg_stager *stager, const struct stg_job *fail
             !stg_failure_spreads(failed->order, failed->error->code, job->order))
             continue;
         stg_job_set_error(job, failed->error);
-        stg_job_stop_filling(stager, job);
+        stg_job_stop_filling(job);
         finish(stager, job);
     }
 }
@@ -227,8 +208,9 @@ void stg_job_fail(struct stg_stager *stager, struct stg_job *job, const struct s
     bool is_news = !job->error && job->order->number;
     stg_job_set_error(job, error);
     wind_down(stager, job, 0);
-    for (int kind = 0; is_news && kind < STG_FILL_KINDS; kind++)
-        spread_failure(stager, job, &stager->filling[kind]);
+    for (struct stg_queue *queue = TAILQ_FIRST(&stager->queues); is_news && queue;
+         queue = TAILQ_NEXT(queue, link))
+        spread_failure(stager, job, &queue->filling);
     /* The piece that is next in line has left the queues, but has not been tried either. */
     const struct stg_piece *next = TAILQ_FIRST(&stager->planned);
     struct stg_job *other = is_news && next && next->task ? next->task->job : NULL;
@@ -242,6 +224,7 @@ void stg_job_fail(struct stg_stager *stager, struct stg_job *job, const struct s
 void stg_stager_submit(struct stg_stager *stager, struct stg_order **orders, size_t count)
 {
     STG_LOCKED(&stager->lock);
+    stg_queues_prune(stager, false);
     for (size_t i = 0; i < count; i++) {
         struct stg_job *job = stg_job_find(stager, &orders[i]->object.id);
         if (job) {

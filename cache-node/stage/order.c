@@ -85,6 +85,7 @@ int stg_order_parse(const json_t *json, struct stg_order **out, struct stg_error
     order->number = stg_json_int(json, "order");
     order->slots = slots ? slots & stg_slots_all(object.size, object.stripe_size) : 0;
     snprintf(order->drive.text, sizeof order->drive.text, "%s", stg_json_string(json, "drive"));
+    order->user = stg_json_int(json, "user");
     order->priority = stg_json_int(json, "priority");
     order->verify = stg_json_bool(json, "verify");
     order->rebuild = stg_json_bool(json, "rebuild");

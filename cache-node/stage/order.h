@@ -19,6 +19,7 @@ struct stg_order {
     struct stg_object object;
     uint64_t slots;
     struct stg_id_text drive;
+    int64_t user;
     int64_t priority;
     bool verify;
     bool rebuild;

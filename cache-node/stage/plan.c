@@ -1,4 +1,4 @@
-/* Choosing the next piece to stage: by priority, within the rates and the drive's capacity. */
+/* Choosing the next piece to stage: by user and priority, within the rates and the drive's size. */
 #include "shardstage/system.h"
 #include "shardstage/text.h"
 #include "stage/state.h"
@@ -78,7 +78,7 @@ static void retire_if_planned(struct stg_stager *stager, struct stg_job *job)
 {
     if (seek_missing(job))
         return;
-    stg_job_stop_filling(stager, job);
+    stg_job_stop_filling(job);
     stg_bay_consider_commit(job->bay);
     stg_job_advance(stager, job);
 }
@@ -94,7 +94,9 @@ static bool open_next(struct stg_stager *stager, struct stg_job *job, struct stg
             return false;
         stg_pace_spend(pace, length);
         job->blocked_ms = 0;
-        stg_task_take_piece(stager, stg_task_open(stager, job, job->cursor++));
+        struct stg_task *task = stg_task_open(stager, job, job->cursor++);
+        stg_queue_charge(stager, job->queue, task->length);
+        stg_task_take_piece(stager, task);
     }
     retire_if_planned(stager, job);
     return true;
@@ -115,7 +117,7 @@ static bool step_kind(struct stg_stager *stager, int kind, int64_t *delay_ms)
     struct stg_pace *pace = &stager->paces[kind];
     struct stg_task *task = first_unfinished(stager, kind);
     if (!task) {
-        struct stg_job *job = TAILQ_FIRST(&stager->filling[kind]);
+        struct stg_job *job = stg_queues_next(stager, kind);
         return job && stager->tasks < stager->tasks_max && open_next(stager, job, pace, delay_ms);
     }
     uint32_t length = piece_length(task->job, task->stripe, task->begun);
@@ -128,8 +130,8 @@ static bool step_kind(struct stg_stager *stager, int kind, int64_t *delay_ms)
 
 bool stg_plan_step(struct stg_stager *stager, int64_t *delay_ms)
 {
-    const struct stg_job *staging = TAILQ_FIRST(&stager->filling[STG_STAGING]);
-    const struct stg_job *rebuilding = TAILQ_FIRST(&stager->filling[STG_REBUILDING]);
+    const struct stg_job *staging = stg_queues_next(stager, STG_STAGING);
+    const struct stg_job *rebuilding = stg_queues_next(stager, STG_REBUILDING);
     bool rebuild_first =
         staging && rebuilding && rebuilding->order->priority < staging->order->priority;
     return step_kind(stager, rebuild_first ? STG_REBUILDING : STG_STAGING, delay_ms) ||

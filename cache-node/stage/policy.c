@@ -7,6 +7,8 @@
 #include <string.h>
 
 #define READERS_GONE_MS 500
+/* A request takes a fetch for its round trip, however little it brings. */
+#define TURN_BYTES_MIN (UINT32_C(256) << 10)
 
 struct stg_range stg_piece_around(const struct stg_object *object, uint64_t offset)
 {
@@ -23,6 +25,19 @@ size_t stg_background_fetches(size_t fetches, int64_t since_last_read_ms)
     /* Some are always left, or the first reader would wait behind fetches that have stalled. */
     size_t for_readers = since_last_read_ms < READERS_GONE_MS ? fetches / 2 : (fetches + 6) / 8;
     return fetches - for_readers;
+}
+
+bool stg_turn_before(struct stg_turn one, struct stg_turn other, uint64_t level_bytes)
+{
+    uint64_t one_bytes = STG_MAX(one.served_bytes, level_bytes);
+    uint64_t other_bytes = STG_MAX(other.served_bytes, level_bytes);
+    return one_bytes != other_bytes ? one_bytes < other_bytes : one.priority < other.priority;
+}
+
+void stg_turn_take(uint64_t *served_bytes, uint64_t *level_bytes, uint32_t bytes)
+{
+    *level_bytes = STG_MAX(*level_bytes, *served_bytes);
+    *served_bytes = *level_bytes + STG_MAX(bytes, TURN_BYTES_MIN);
 }
 
 bool stg_commit_due(const struct stg_commit_facts *facts)

@@ -19,6 +19,18 @@ struct stg_range stg_piece_around(const struct stg_object *object, uint64_t offs
 /* How many of the node's fetches may be under way when staging starts one more. */
 size_t stg_background_fetches(size_t fetches, int64_t since_last_read_ms);
 
+/* One user's next stripe. */
+struct stg_turn {
+    uint64_t served_bytes;
+    int64_t priority;
+};
+
+/* Whoever has had the fewest bytes goes first, and of equals the more urgent. Nobody counts as
+ * having had less than level_bytes, so time spent idle earns nothing. */
+bool stg_turn_before(struct stg_turn one, struct stg_turn other, uint64_t level_bytes);
+/* Counts a stripe against its user, and raises the level to where that user stood. */
+void stg_turn_take(uint64_t *served_bytes, uint64_t *level_bytes, uint32_t bytes);
+
 struct stg_commit_facts {
     size_t written;    /* stripes of this drive that wait for a commit */
     size_t open;       /* those, and the ones still on their way to it */

@@ -39,8 +39,7 @@ static void init_queues(struct stg_stager *stager)
     pthread_mutex_init(&stager->lock, NULL);
     pthread_cond_init(&stager->task_closed, NULL);
     pthread_cond_init(&stager->peer_wanted, NULL);
-    for (int kind = 0; kind < STG_FILL_KINDS; kind++)
-        TAILQ_INIT(&stager->filling[kind]);
+    TAILQ_INIT(&stager->queues);
     TAILQ_INIT(&stager->unfinished);
     struct stg_piece_list *lists[] = { &stager->demanded, &stager->planned, &stager->for_peers,
                                        &stager->for_store, &stager->idle };
@@ -128,12 +127,6 @@ void stg_stager_reload(struct stg_stager *stager, const struct stg_config *confi
 {
     stg_stores_reload(stager->stores, config);
     take_limits(stager, &config->cache);
-}
-
-struct stg_backlog stg_stager_backlog(struct stg_stager *stager)
-{
-    STG_LOCKED(&stager->lock);
-    return stager->backlog;
 }
 
 static void announce_stop(struct stg_stager *stager)

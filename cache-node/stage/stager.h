@@ -26,11 +26,14 @@ void stg_stager_free(struct stg_stager *stager);
 void stg_stager_submit(struct stg_stager *stager, struct stg_order **orders, size_t count);
 
 struct stg_backlog {
+    int64_t user; /* if it is one user's */
     size_t objects;
     uint64_t staging_bytes; /* not yet begun */
 };
 
 struct stg_backlog stg_stager_backlog(struct stg_stager *stager);
+/* That of each user who has one, without rebuilds. Returns how many; the caller frees *out. */
+size_t stg_stager_users(struct stg_stager *stager, struct stg_backlog **out);
 
 /* Has staging make way for readers for a while. */
 void stg_stager_note_read(struct stg_stager *stager);

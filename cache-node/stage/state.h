@@ -75,7 +75,8 @@ struct stg_job {
     struct stg_bay *bay;
     struct stg_record record; /* as of its last commit; without one, bytes is 0 */
     struct stg_draft draft;
-    uint64_t cursor; /* the first stripe that it has not considered */
+    uint64_t cursor;         /* the first stripe that it has not considered */
+    struct stg_queue *queue; /* NULL for an improvised one */
     uint64_t backlog_bytes;
     unsigned attempts;
     int64_t blocked_ms; /* when it first found no room, or 0 */
@@ -116,6 +117,14 @@ struct stg_mover {
 
 enum { STG_STAGING, STG_REBUILDING, STG_FILL_KINDS };
 
+struct stg_queue {
+    int kind;
+    struct stg_backlog backlog;
+    uint64_t served_bytes;
+    struct stg_job_list filling; /* by priority */
+    TAILQ_ENTRY(stg_queue) link;
+};
+
 struct stg_stager {
     pthread_mutex_t lock;
     bool stopping;
@@ -127,8 +136,9 @@ struct stg_stager {
     _Atomic int64_t last_read_ms;
 
     void *jobs; /* by id */
-    struct stg_backlog backlog;
-    struct stg_job_list filling[STG_FILL_KINDS]; /* by priority */
+    size_t job_count;
+    TAILQ_HEAD(, stg_queue) queues;
+    uint64_t level_bytes; /* see stg_turn_take */
     struct stg_pace paces[STG_FILL_KINDS];
     struct stg_task_list unfinished; /* those with pieces yet to take */
     size_t tasks;
@@ -190,12 +200,22 @@ void stg_job_refresh(struct stg_job *job);
 void stg_job_set_error(struct stg_job *job, const struct stg_error *error);
 void stg_job_trim(struct stg_job *job);
 void stg_job_fill(struct stg_stager *stager, struct stg_job *job);
-void stg_job_stop_filling(struct stg_stager *stager, struct stg_job *job);
+void stg_job_stop_filling(struct stg_job *job);
 /* Abandons its tasks, and also ends the jobs that would fail the same way. Then advance it. */
 void stg_job_fail(struct stg_stager *stager, struct stg_job *job, const struct stg_error *error);
 /* Ends or restarts a job that has nothing left under way, which may free it. */
 void stg_job_advance(struct stg_stager *stager, struct stg_job *job);
 void stg_jobs_free(struct stg_stager *stager);
+
+/* queues.c */
+void stg_queue_join(struct stg_stager *stager, struct stg_job *job); /* that of its order */
+void stg_queue_leave(struct stg_job *job);
+void stg_queue_note_begun(struct stg_job *job, uint64_t bytes);
+void stg_queue_insert(struct stg_job *job);
+struct stg_job *stg_queues_next(const struct stg_stager *stager, int kind); /* or NULL */
+void stg_queue_charge(struct stg_stager *stager, struct stg_queue *queue, uint32_t bytes);
+/* Frees those that have nothing to remember. Nothing else frees a queue. */
+void stg_queues_prune(struct stg_stager *stager, bool all);
 
 /* plan.c: takes one step of staging. If it cannot, it may lower *delay_ms to when it can. */
 bool stg_plan_step(struct stg_stager *stager, int64_t *delay_ms);

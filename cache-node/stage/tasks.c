@@ -48,9 +48,7 @@ struct stg_task *stg_task_open(struct stg_stager *stager, struct stg_job *job, u
     stager->tasks++;
     job->bay->tasks++;
     job->bay->reserved_bytes += stg_io_round_up(length);
-    uint64_t begun = STG_MIN(job->backlog_bytes, length);
-    job->backlog_bytes -= begun;
-    stager->backlog.staging_bytes -= begun;
+    stg_queue_note_begun(job, length);
     return task;
 }
 

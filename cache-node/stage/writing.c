@@ -80,8 +80,8 @@ void *stg_writer_run(void *argument)
 static bool commit_due(const struct stg_bay *bay)
 {
     const struct stg_stager *stager = bay->stager;
-    bool has_orders = !TAILQ_EMPTY(&stager->filling[STG_STAGING]) ||
-                      !TAILQ_EMPTY(&stager->filling[STG_REBUILDING]);
+    bool has_orders =
+        stg_queues_next(stager, STG_STAGING) || stg_queues_next(stager, STG_REBUILDING);
     return stg_commit_due(&(struct stg_commit_facts){
         .written = bay->written_count,
         .open = bay->tasks,

@@ -42,9 +42,14 @@ static int run(struct cli *cli, struct stg_error *err)
     rc = cli_request_staging(cli, &ref, "/pin", body, &progress, err);
     if (rc < 0)
         return rc;
+    int64_t granted_ms = stg_json_int(progress, "for_ms");
+    struct stg_label granted = stg_duration_text(granted_ms);
+    if (for_ms < 0 && granted_ms > 0)
+        cli_note("the pin lasts %s, the longest that your quota allows; pin again to renew it",
+                 granted.text);
+    const char *length = for_ms > 0 ? cli_args_value(&cli->args, "for") : granted.text;
     STG_AUTO_FREE char *remark =
-        for_ms > 0 ? stg_format(", pinned for %s", cli_args_value(&cli->args, "for"))
-                   : stg_copy(", pinned");
+        for_ms > 0 || granted_ms > 0 ? stg_format(", pinned for %s", length) : stg_copy(", pinned");
     return cli_finish_staging(cli, &(struct cli_wait){ 0 }, &progress, remark, err);
 }
 

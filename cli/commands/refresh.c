@@ -51,6 +51,10 @@ static int report(struct cli *cli, json_t *dataset, struct stg_error *err)
     if (!cli->json)
         cli_say("%s is %s: %s", title.text,
                 stg_json_bool(dataset, "changed") ? "new" : "up to date", size);
+    const json_t *held = json_object_get(dataset, "pins_over_quota");
+    for (size_t i = 0; i < json_array_size(held); i++)
+        cli_warn("the pin of %s stays on an older version until their quota allows %s",
+                 json_string_value(json_array_get(held, i)), title.text);
     const json_t *pins = json_object_get(dataset, "pins_moving");
     bool moving = json_is_true(pins) || json_integer_value(pins) > 0;
     bool waiting = moving && !cli_args_has(&cli->args, "no-wait");

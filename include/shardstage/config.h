@@ -113,6 +113,16 @@ struct stg_store_config {
     struct stg_rule_list allow;
 };
 
+#define STG_UNLIMITED INT64_MAX
+#define STG_LIMIT_UNSET (-1)
+
+/* Each limit is a quantity or one of those two. */
+struct stg_quota_config {
+    char *who; /* "ada", "@vision" or "*" */
+    int64_t bytes;
+    int64_t max_pin_ms;
+};
+
 struct stg_config {
     char *path;
     char *name; /* of this host or daemon */
@@ -123,6 +133,8 @@ struct stg_config {
     struct stg_slurm_config slurm;
     struct stg_store_config *stores;
     size_t store_count;
+    struct stg_quota_config *quotas;
+    size_t quota_count;
     struct stg_strings environment; /* "NAME=value": HOME, AWS_* and the proxy variables */
 };
 

@@ -49,10 +49,23 @@ static struct stg_store_config *store_named(struct stg_config *config, const cha
     return store;
 }
 
+static struct stg_quota_config *quota_named(struct stg_config *config, const char *who)
+{
+    for (size_t i = 0; i < config->quota_count; i++)
+        if (strcmp(config->quotas[i].who, who) == 0)
+            return &config->quotas[i];
+    config->quotas = stg_resize(config->quotas, config->quota_count + 1, sizeof *config->quotas);
+    struct stg_quota_config *quota = &config->quotas[config->quota_count++];
+    *quota = (struct stg_quota_config){ stg_copy(who), STG_LIMIT_UNSET, STG_LIMIT_UNSET };
+    return quota;
+}
+
 static int apply_plain(const struct stg_settings_item *item, struct stg_config *config,
                        struct stg_error *err)
 {
     void *fields = is_kind(item, "store") ? store_named(config, item->section.name) : NULL;
+    if (is_kind(item, "quota"))
+        fields = quota_named(config, item->section.name);
     for (size_t i = 0; i < STG_COUNT(plain_sections); i++)
         if (is_kind(item, plain_sections[i].kind))
             fields = (char *)config + plain_sections[i].offset;
@@ -229,6 +242,9 @@ void stg_config_clear(struct stg_config *config)
         free(config->stores[i].name);
     }
     free(config->stores);
+    for (size_t i = 0; i < config->quota_count; i++)
+        free(config->quotas[i].who);
+    free(config->quotas);
     stg_strings_clear(&config->environment);
     free(config->path);
     free(config->name);

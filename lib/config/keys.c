@@ -81,6 +81,9 @@ static const struct stg_key_row rows[] = {
     KEY(store, "timeout", timeout_ms, duration, .fallback = "30s", WITHIN(100, HOUR_MS)),
     KEY(store, "page_size", page_size, number, .fallback = "1000", WITHIN(1, 1000)),
     KEY(store, "allow", allow, rule),
+
+    KEY(quota, "bytes", bytes, size_limit, WITHIN(0, 1024 * 1024 * TIB)),
+    KEY(quota, "max_pin", max_pin_ms, duration_limit, WITHIN(1000, HOUR_MS * 24 * 36500)),
 };
 
 static const struct {
@@ -88,7 +91,7 @@ static const struct {
     bool named;
 } sections[] = {
     { "cluster", false }, { "orchestrator", false }, { "cache", false }, { "node", true },
-    { "view", false },    { "store", true },         { "slurm", false },
+    { "view", false },    { "store", true },         { "slurm", false }, { "quota", true },
 };
 
 static int fail_with_suggestion(struct stg_error *err, const struct stg_suggestion *suggestion)
@@ -96,6 +99,14 @@ static int fail_with_suggestion(struct stg_error *err, const struct stg_suggesti
     if (*suggestion->best)
         return stg_error_advise(err, "did you mean %s?", suggestion->best);
     return stg_error_advise(err, "docs/configuration.md lists the sections and their keys");
+}
+
+/* Directories allow more in a name than a label does, as in ada@example.org or "domain users". */
+static bool names_account(const char *name)
+{
+    const char *bare = name + (name[0] == '@');
+    return strcmp(name, "*") == 0 || (*bare && *bare != ' ' && !strpbrk(bare, "*,") &&
+                                      strlen(name) < sizeof((struct stg_section){ 0 }).name);
 }
 
 int stg_section_parse(const char *text, struct stg_section *out, struct stg_error *err)
@@ -108,7 +119,11 @@ int stg_section_parse(const char *text, struct stg_section *out, struct stg_erro
         stg_suggestion_offer(&suggestion, sections[i].kind);
         if (strcasecmp(sections[i].kind, kind) != 0)
             continue;
-        if (sections[i].named && !stg_label_valid(name))
+        bool is_quota = strcmp(sections[i].kind, "quota") == 0;
+        if (is_quota && !names_account(name))
+            return stg_fail(err, EINVAL, "write [quota ada], [quota @vision] or [quota *]",
+                            "the section [%s] must name one user or group", text);
+        if (sections[i].named && !is_quota && !stg_label_valid(name))
             return stg_fail(err, EINVAL, "name it with letters, digits, '.', '_' and '-'",
                             "the section [%s] needs a name, as in [%s NAME]", text, kind);
         if (!sections[i].named && *name)

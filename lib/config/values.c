@@ -185,6 +185,20 @@ static int parse_duration(const struct stg_key_row *row, const char *text, void 
     return rc;
 }
 
+static int parse_size_limit(const struct stg_key_row *row, const char *text, void *field,
+                            struct stg_error *err)
+{
+    *(int64_t *)field = STG_UNLIMITED;
+    return strcasecmp(text, "unlimited") == 0 ? 0 : parse_size(row, text, field, err);
+}
+
+static int parse_duration_limit(const struct stg_key_row *row, const char *text, void *field,
+                                struct stg_error *err)
+{
+    *(int64_t *)field = STG_UNLIMITED;
+    return strcasecmp(text, "unlimited") == 0 ? 0 : parse_duration(row, text, field, err);
+}
+
 static int parse_people(const struct stg_key_row *row, const char *text, void *field,
                         struct stg_error *err)
 {
@@ -316,6 +330,8 @@ const struct stg_value_type stg_value_percent = { parse_percent, NULL, false };
 const struct stg_value_type stg_value_size = { parse_size, NULL, false };
 const struct stg_value_type stg_value_rate = { parse_rate, NULL, false };
 const struct stg_value_type stg_value_duration = { parse_duration, NULL, false };
+const struct stg_value_type stg_value_size_limit = { parse_size_limit, NULL, false };
+const struct stg_value_type stg_value_duration_limit = { parse_duration_limit, NULL, false };
 const struct stg_value_type stg_value_people = { parse_people, clear_strings, true };
 const struct stg_value_type stg_value_hosts = { parse_hosts, clear_strings, true };
 const struct stg_value_type stg_value_drive = { parse_drive, clear_drives, true };

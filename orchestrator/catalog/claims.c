@@ -12,12 +12,13 @@ void stg_pin_add(struct stg_catalog *catalog, const struct stg_version *version,
                  const struct stg_pin *pin)
 {
     /* One that waits on an older version stays there until this one is staged. */
+    catalog->changes |= pin->follows && pin->partial ? STG_CHANGED_ROOM : 0;
     if (pin->follows && stg_db_run(catalog->db,
-                                   "UPDATE pins SET partial = ?2, expires = nullif(?3, 0)"
+                                   "UPDATE pins SET held = 0, partial = ?2, expires = nullif(?3, 0)"
                                    " WHERE user = ?4 AND " FOLLOWING,
                                    version->dataset, pin->partial, pin->expires_ms, pin->user) > 0)
         return;
-    stg_db_run(catalog->db, "REPLACE INTO pins VALUES (?, ?, ?, ?, nullif(?, 0))", version->id,
+    stg_db_run(catalog->db, "REPLACE INTO pins VALUES (?, ?, ?, ?, nullif(?, 0), 0)", version->id,
                pin->user, pin->follows, pin->partial, pin->expires_ms);
 }
 
@@ -34,24 +35,57 @@ bool stg_pins_all_partial(struct stg_catalog *catalog, int64_t version)
 {
     return stg_db_number(catalog->db,
                          "SELECT min(partial) FROM pins JOIN versions v ON v.id = version"
-                         " WHERE follows AND dataset = (SELECT dataset FROM newest WHERE id = ?)",
+                         " WHERE follows AND NOT held AND"
+                         " dataset = (SELECT dataset FROM newest WHERE id = ?)",
                          version);
 }
 
 void stg_pins_move(struct stg_catalog *catalog, int64_t dataset, int64_t newest)
 {
-    stg_db_run(catalog->db, "UPDATE OR REPLACE pins SET version = ?2 WHERE " FOLLOWING, dataset,
-               newest);
+    stg_db_run(catalog->db, "UPDATE OR REPLACE pins SET version = ?2 WHERE NOT held AND " FOLLOWING,
+               dataset, newest);
     catalog->changes |= STG_CHANGED_ROOM;
+}
+
+struct stg_numbers stg_pins_followers(struct stg_catalog *catalog, int64_t dataset, bool held)
+{
+    return stg_db_numbers(catalog->db,
+                          "SELECT user FROM pins WHERE " FOLLOWING " AND held = ?2"
+                          " ORDER BY partial, user",
+                          dataset, held);
+}
+
+void stg_pins_hold(struct stg_catalog *catalog, int64_t dataset)
+{
+    stg_db_run(catalog->db, "UPDATE pins SET held = 1 WHERE " FOLLOWING, dataset);
+}
+
+void stg_pin_release(struct stg_catalog *catalog, int64_t dataset, uid_t user)
+{
+    stg_db_run(catalog->db, "UPDATE pins SET held = 0 WHERE " FOLLOWING " AND user = ?2", dataset,
+               user);
+}
+
+bool stg_version_in_demand(struct stg_catalog *catalog, int64_t version)
+{
+    return stg_db_number(catalog->db, "SELECT ? IN claimed", version);
+}
+
+bool stg_version_claimed_by(struct stg_catalog *catalog, int64_t version, uid_t user)
+{
+    return stg_db_number(catalog->db,
+                         "SELECT 1 FROM pins WHERE version = ?1 AND user = ?2"
+                         " UNION SELECT 1 FROM leases WHERE version = ?1 AND user = ?2",
+                         version, user);
 }
 
 void stg_pins_follow(struct stg_catalog *catalog)
 {
     STG_AUTO_NUMBERS targets = stg_db_numbers(
-        catalog->db,
-        "SELECT DISTINCT n.id FROM pins p CROSS JOIN versions v ON v.id = p.version"
-        " JOIN newest n ON n.dataset = v.dataset"
-        " WHERE p.follows AND n.id != v.id AND n.kept = n.entries AND n.goal = n.kept");
+        catalog->db, "SELECT DISTINCT n.id FROM pins p CROSS JOIN versions v ON v.id = p.version"
+                     " JOIN newest n ON n.dataset = v.dataset"
+                     " WHERE p.follows AND NOT p.held"
+                     " AND n.id != v.id AND n.kept = n.entries AND n.goal = n.kept");
     for (size_t i = 0; i < targets.count; i++) {
         struct stg_sums sums = stg_tallies_sum(catalog, targets.items[i]);
         struct stg_version version;

@@ -26,6 +26,15 @@ bool stg_pins_all_partial(struct stg_catalog *catalog, int64_t version);
 /* Moves this dataset's now. */
 void stg_pins_move(struct stg_catalog *catalog, int64_t dataset, int64_t newest);
 
+/* A held pin does not move, and the three above pass it over. */
+void stg_pins_hold(struct stg_catalog *catalog, int64_t dataset); /* all that follow it */
+void stg_pin_release(struct stg_catalog *catalog, int64_t dataset, uid_t user);
+/* The users whose pins follow the dataset and are held, or are not. Partial ones come last. */
+struct stg_numbers stg_pins_followers(struct stg_catalog *catalog, int64_t dataset, bool held);
+
+bool stg_version_in_demand(struct stg_catalog *catalog, int64_t version); /* by any claim */
+bool stg_version_claimed_by(struct stg_catalog *catalog, int64_t version, uid_t user);
+
 /* With a pid, it lasts as long as that process on this host; otherwise STG_LEASE_MS. */
 void stg_lease_take(struct stg_catalog *catalog, int64_t version, const char *job, uid_t user,
                     pid_t pid);

@@ -172,6 +172,29 @@ void stg_version_prioritise(struct stg_catalog *catalog, int64_t version, int64_
         stg_version_unsettle(catalog, version);
 }
 
+static int64_t bytes_ahead(struct stg_db *db, int64_t version, int64_t user)
+{
+    return stg_db_number(db,
+                         "SELECT total(t.bytes - t.cached) FROM versions v CROSS JOIN tallies t"
+                         " ON t.version = v.id AND reserved AND status = ?1 WHERE asker = ?2 AND"
+                         " id != ?3 AND priority <= (SELECT priority FROM versions WHERE id = ?3)",
+                         STG_FILLING, user, version);
+}
+
+void stg_version_assign(struct stg_catalog *catalog, int64_t version, uid_t user)
+{
+    struct stg_db *db = catalog->db;
+    int64_t asker = stg_db_number(db, "SELECT asker FROM versions WHERE id = ?", version);
+    if (asker == user)
+        return;
+    bool filling = stg_tallies_sum(catalog, version).files[STG_FILLING] > 0;
+    if (filling && bytes_ahead(db, version, asker) <= bytes_ahead(db, version, user))
+        return;
+    stg_db_run(db, "UPDATE versions SET asker = ? WHERE id = ?", user, version);
+    if (filling)
+        stg_version_unsettle(catalog, version);
+}
+
 void stg_version_evict(struct stg_catalog *catalog, int64_t version)
 {
     stg_db_run(catalog->db, "UPDATE versions SET goal = 0 WHERE id = ?", version);

@@ -59,6 +59,9 @@ void stg_version_unsettle(struct stg_catalog *catalog, int64_t version);
 /* Brings its staging forward, or with may_delay also back. Lower goes first. */
 void stg_version_prioritise(struct stg_catalog *catalog, int64_t version, int64_t priority,
                             bool may_delay);
+/* Has it staged from this user's share of the bandwidth, unless it is under way for another who has
+ * no more to stage before it. */
+void stg_version_assign(struct stg_catalog *catalog, int64_t version, uid_t user);
 /* Both return at once; the space is released in the background. */
 void stg_version_evict(struct stg_catalog *catalog, int64_t version);
 void stg_version_remove(struct stg_catalog *catalog, int64_t version);

@@ -54,7 +54,7 @@ static void load_holdings(struct stg_catalog *catalog, struct stg_record *record
     struct stg_placement *placement = &record->placement;
     STG_EACH_ROW (catalog->db,
                   "SELECT node, drive, want, keep, asked, have, bytes, displaced, verify, phase,"
-                  " serial, priority, attempts, retry_at, error IS NOT NULL"
+                  " serial, priority, attempts, retry_at, error IS NOT NULL, user"
                   " FROM holdings WHERE object = ?",
                   record->object) {
         struct stg_node *node = stg_cluster_node(&catalog->cluster, stg_row_int(&row, 0));
@@ -76,6 +76,7 @@ static void load_holdings(struct stg_catalog *catalog, struct stg_record *record
             .attempts = stg_row_int(&row, 12),
             .retry_ms = stg_row_int(&row, 13),
             .failed = stg_row_int(&row, 14),
+            .user = stg_row_int(&row, 15),
         };
     }
 }
@@ -85,7 +86,7 @@ static void load_members(struct stg_db *db, struct stg_record *record)
     record->member_count = 0;
     STG_EACH_ROW (db,
                   "SELECT v.id, f.entry, f.entry < v.kept, f.entry BETWEEN v.kept AND v.goal - 1,"
-                  " v.layout, v.copies, v.priority"
+                  " v.layout, v.copies, v.priority, v.asker, v.bytes"
                   " FROM files f JOIN versions v ON v.id = f.version WHERE f.object = ?",
                   record->object) {
         if (record->member_count == record->member_room) {
@@ -102,6 +103,8 @@ static void load_members(struct stg_db *db, struct stg_record *record)
             .layout = stg_row_int(&row, 4),
             .copies = stg_row_int(&row, 5),
             .priority = stg_row_int(&row, 6),
+            .user = stg_row_int(&row, 7),
+            .version_bytes = stg_row_int(&row, 8),
         };
     }
 }
@@ -136,8 +139,10 @@ void stg_record_reserve(struct stg_record *record, int64_t version, int64_t entr
             record->members[i].reserved = reserved;
 }
 
+/* The user is that of the smallest version, which must not wait for the rest of a larger one. */
 static void gather_demand(struct stg_record *record, bool expected)
 {
+    uint64_t least_bytes = UINT64_MAX;
     struct stg_placement *placement = &record->placement;
     for (size_t i = 0; i < record->member_count; i++) {
         const struct stg_member *member = &record->members[i];
@@ -148,6 +153,10 @@ static void gather_demand(struct stg_record *record, bool expected)
             placement->layout = member->layout;
         if (first || member->priority < placement->priority)
             placement->priority = member->priority;
+        if (member->version_bytes < least_bytes) {
+            least_bytes = member->version_bytes;
+            placement->user = member->user;
+        }
         placement->copies = STG_MAX(placement->copies, member->copies);
     }
 }
@@ -190,7 +199,7 @@ static bool same_holding(const struct stg_holding *a, const struct stg_holding *
            a->asked == b->asked && a->have == b->have && a->bytes == b->bytes &&
            a->displaced == b->displaced && a->verify == b->verify && a->phase == b->phase &&
            a->serial == b->serial && a->priority == b->priority && a->attempts == b->attempts &&
-           a->retry_ms == b->retry_ms && a->failed == b->failed;
+           a->retry_ms == b->retry_ms && a->failed == b->failed && a->user == b->user;
 }
 
 static uint64_t charge(const struct stg_placement *placement, uint64_t slots)
@@ -223,7 +232,8 @@ static void write_holding(struct stg_catalog *catalog, const struct stg_record *
     }
     stg_db_run(catalog->db,
                "INSERT INTO holdings VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12,"
-               " ?13, ?14, ?15, nullif(?16, '')) ON CONFLICT DO UPDATE SET drive = ?3, want = ?4,"
+               " ?13, ?14, ?15, nullif(?16, ''), ?17) ON CONFLICT DO UPDATE SET drive = ?3,"
+               " user = ?17, want = ?4,"
                " keep = ?5, asked = ?6, have = ?7, bytes = ?8, displaced = ?9, verify = ?10,"
                " phase = ?11, serial = ?12, priority = ?13, attempts = ?14, retry_at = ?15,"
                " error = iif(?16 = '', error, ?16)",
@@ -233,7 +243,8 @@ static void write_holding(struct stg_catalog *catalog, const struct stg_record *
                holding->retry_ms,
                !holding->failed ? NULL
                : record->error  ? record->error
-                                : "");
+                                : "",
+               holding->user);
 }
 
 /* Returns whether readers should look elsewhere. */

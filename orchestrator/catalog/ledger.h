@@ -16,6 +16,8 @@ struct stg_member {
     enum stg_layout layout;
     int copies;
     int64_t priority;
+    int64_t user;
+    uint64_t version_bytes;
 };
 
 struct stg_record {

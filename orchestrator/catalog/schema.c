@@ -125,6 +125,14 @@ static const char *const migrations[] = {
     "ALTER TABLE versions ADD COLUMN for_jobs INTEGER NOT NULL DEFAULT 0;"
     "CREATE TABLE mirrors (version INTEGER NOT NULL, node INTEGER NOT NULL,"
     "  PRIMARY KEY (version, node)) WITHOUT ROWID;",
+
+    /* asker and user say whose share of the bandwidth stages something. The index has the orders to
+     * send that neither drop nor rebuild. A held pin is over quota for the newest version. */
+    "ALTER TABLE versions ADD COLUMN asker INTEGER NOT NULL DEFAULT 0;"
+    "ALTER TABLE holdings ADD COLUMN user INTEGER NOT NULL DEFAULT 0;"
+    "CREATE INDEX turns ON holdings (node, user, priority)"
+    "  WHERE phase = 1 AND priority >= 0 AND priority < 1125899906842624;"
+    "ALTER TABLE pins ADD COLUMN held INTEGER NOT NULL DEFAULT 0;",
 };
 
 /* What lasts only as long as the process. */
@@ -138,6 +146,7 @@ static const char transient[] =
     "  fresh INTEGER);"
     "CREATE TEMP VIEW awaited AS SELECT version, min(rank) AS rank FROM jobs j"
     "  CROSS JOIN wants ON job = j.id WHERE j.state IN (0, 1) GROUP BY version;"
+    "CREATE TEMP TABLE promised (version INTEGER, user INTEGER, bytes INTEGER);"
     "CREATE TEMP VIEW newest AS SELECT * FROM versions v WHERE dataset IS NOT NULL AND"
     "  number = (SELECT max(number) FROM versions WHERE dataset = v.dataset);"
     /* An open version may be reading objects that only another one has reserved. */
@@ -148,7 +157,7 @@ static const char transient[] =
     "CREATE TEMP VIEW firm AS SELECT version FROM pins UNION SELECT version FROM leases"
     "  UNION SELECT version FROM in_use UNION SELECT id FROM versions WHERE goal > kept"
     "  UNION SELECT n.id FROM pins p JOIN versions v ON v.id = p.version"
-    "    JOIN newest n ON n.dataset = v.dataset WHERE p.follows;"
+    "    JOIN newest n ON n.dataset = v.dataset WHERE p.follows AND NOT p.held;"
     /* A job's claim yields only to a nearer job, and none is nearer than one that runs. */
     "CREATE TEMP VIEW claimed AS SELECT version FROM firm UNION SELECT version FROM awaited;";
 

@@ -113,7 +113,8 @@ struct stg_sums stg_tallies_sum(struct stg_catalog *catalog, int64_t version)
                   stg_db_number(catalog->db,
                                 "SELECT 1 FROM tallies t JOIN versions v ON v.id = t.version WHERE"
                                 " t.reserved AND t.status = ? AND t.files > 0 AND"
-                                " v.priority < (SELECT priority FROM versions WHERE id = ?)",
+                                " EXISTS (SELECT 1 FROM versions w WHERE w.id = ? AND"
+                                " v.asker = w.asker AND v.priority < w.priority)",
                                 STG_FILLING, version);
     return sums;
 }

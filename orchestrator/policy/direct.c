@@ -70,8 +70,13 @@ static void update_phase(const struct stg_placement *placement, struct stg_holdi
         holding->phase = STG_TO_SEND;
         holding->serial = 0;
     }
+    /* Sent again, the order leaves the queue of a user who may have much to stage before it. */
+    if (holding->phase == STG_SENT && placement->copies > 0 && !placement->completed &&
+        holding->user != placement->user)
+        holding->phase = STG_TO_SEND;
     if (holding->phase != STG_TO_SEND)
         return;
+    holding->user = placement->user;
     if (!(holding->asked & ~holding->have) && !holding->verify)
         holding->priority = STG_PRIORITY_DROP;
     else if (placement->completed && !holding->verify)

@@ -30,6 +30,7 @@ struct stg_holding {
     bool verify;
     enum stg_phase phase;
     int64_t serial; /* of the order; 0 asks the caller for a new one */
+    int64_t user;
     int64_t priority;
     int attempts; /* that failed in a row */
     int64_t retry_ms;
@@ -59,6 +60,7 @@ struct stg_placement {
     const int64_t *hosts;
     size_t host_count;
     bool reshaped; /* the layout differs from that of the holdings */
+    int64_t user;  /* whose share of the bandwidth stages it */
     int64_t priority;
     struct stg_holding *holdings; /* with room for one for each node */
     size_t count;

@@ -11,7 +11,7 @@ struct stg_sums {
     uint64_t staged_bytes;    /* cached and reserved */
     uint64_t unchecked_bytes; /* that a verify has still to read */
     bool settling;            /* its placement is being changed */
-    bool behind;              /* a version that was asked for earlier is being staged */
+    bool behind;              /* one that its user asked for earlier is being staged */
 };
 
 struct stg_standing {

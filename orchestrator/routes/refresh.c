@@ -5,7 +5,7 @@
 #include "routes/describe.h"
 #include "routes/lists.h"
 #include "routes/source.h"
-#include "work/admission.h"
+#include "work/quotas.h"
 
 #include <errno.h>
 #include <string.h>
@@ -16,6 +16,8 @@ static int answer(struct stg_service *service, struct stg_call *call, struct stg
     STG_AUTO_TARGET target = { 0 };
     if (stg_target_reload(service, call->mark, &target, err) < 0)
         return -err->code;
+    if (stg_quota_explain_hold(service, target.dataset.id, call->caller.person.uid, err) < 0)
+        return -EDQUOT;
     stg_pins_follow(service->catalog);
     STG_AUTO_JSON json_t *dataset = stg_describe_dataset(service, &target);
     json_object_update(dataset, call->reply);
@@ -39,8 +41,18 @@ static bool pins_are_behind(struct stg_db *db, int64_t dataset, int64_t newest)
 {
     return stg_db_number(db,
                          "SELECT 1 FROM pins JOIN versions v ON v.id = version"
-                         " WHERE follows AND dataset = ? AND version != ?",
+                         " WHERE follows AND NOT held AND dataset = ? AND version != ?",
                          dataset, newest);
+}
+
+static json_t *held_users(struct stg_service *service, int64_t dataset)
+{
+    STG_AUTO_NUMBERS users = stg_pins_followers(service->catalog, dataset, true);
+    json_t *names = json_array();
+    for (size_t i = 0; i < users.count; i++)
+        json_array_append_new(
+            names, stg_json_from_text(stg_people_name(service->people, (uid_t)users.items[i])));
+    return names;
 }
 
 static const struct stg_person *owner_of(struct stg_service *service, const struct stg_call *call,
@@ -94,14 +106,18 @@ static int publish(struct stg_service *service, struct stg_call *call, struct st
     dataset.list = STG_TAKE(listing->dataset.list);
     stg_dataset_save(catalog, &dataset);
     bool changed = listing->version != 0;
-    if (changed)
+    if (changed) {
         stg_version_publish(catalog, &dataset, listing->version);
+        stg_pins_hold(catalog, dataset.id);
+    }
+    stg_quota_release_pins(service);
     stg_listing_end(service, call);
     call->mark = stg_version_find(catalog, dataset.id, 0);
     bool moving = pins_are_behind(catalog->db, dataset.id, call->mark);
-    call->reply = json_pack("{s:b, s:b}", "changed", changed, "pins_moving", moving);
-    return moving ? stg_call_wait(call, STG_TOPIC_TIME, 0, stage_for_pins)
-                  : answer(service, call, err);
+    call->reply = json_pack("{s:b, s:b, s:o}", "changed", changed, "pins_moving", moving,
+                            "pins_over_quota", held_users(service, dataset.id));
+    /* The version is committed first, and stays whatever becomes of the pins. */
+    return stg_call_wait(call, STG_TOPIC_TIME, 0, moving ? stage_for_pins : answer);
 }
 
 /* A listing has the rights of the owner, whoever asks for it, since the owner will read it. One

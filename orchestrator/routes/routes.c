@@ -35,6 +35,7 @@ const struct stg_route stg_routes[] = {
     { "POST", "/v1/jobs/*/end", STG_ROLE_SLURM, stg_route_job_end, false },
 
     { "GET", "/v1/nodes", STG_ROLE_USER, stg_route_nodes, false },
+    { "GET", "/v1/quota", STG_ROLE_USER, stg_route_quota, false },
     { "GET", "/v1/status", STG_ROLE_USER, stg_route_status, false },
     { "POST", "/v1/nodes/*/drain", STG_ROLE_ADMIN, stg_route_drain, DURABLE },
     { "POST", "/v1/nodes/*/resume", STG_ROLE_ADMIN, stg_route_resume, DURABLE },

@@ -4,7 +4,7 @@
 #include "routes/describe.h"
 #include "routes/routes.h"
 #include "shardstage/system.h"
-#include "work/admission.h"
+#include "work/quotas.h"
 
 #include <errno.h>
 
@@ -107,6 +107,10 @@ int stg_route_set(struct stg_service *service, struct stg_call *call, struct stg
         stg_settings_apply(service, call, &target.dataset, err) < 0)
         return -err->code;
     stg_dataset_save(service->catalog, &target.dataset);
+    if (target.dataset.copies < target.version.copies)
+        service->catalog->changes |= STG_CHANGED_ROOM; /* in quotas too */
+    else if (stg_quota_check_copies(service, &target.dataset, target.version.copies, err) < 0)
+        return -EDQUOT;
     bool harder = target.dataset.copies > target.version.copies ||
                   target.dataset.layout > target.version.layout;
     if (harder && check_fit(service->catalog, target.dataset.id, err) < 0)

@@ -6,7 +6,7 @@
 #include "http/fields.h"
 #include "routes/describe.h"
 #include "shardstage/system.h"
-#include "work/admission.h"
+#include "work/quotas.h"
 
 #include <errno.h>
 #include <string.h>
@@ -25,21 +25,23 @@ int stg_answer_progress(struct stg_service *service, struct stg_call *call, stru
     return 0;
 }
 
-static int admit(struct stg_service *service, struct stg_call *call, stg_handler *then,
-                 struct stg_error *err)
+static int admit(struct stg_service *service, struct stg_call *call, struct stg_admission request,
+                 stg_handler *then, struct stg_error *err)
 {
     STG_AUTO_TARGET target = { 0 };
-    bool partial = false;
-    if (stg_field_flag(call, "partial", &partial, err) < 0 ||
+    if (stg_field_flag(call, "partial", &request.partial, err) < 0 ||
         stg_target_find(service, call, STG_TO_READ, &target, err) < 0)
         return -err->code;
-    const struct stg_admission request = { .version = target.version.id, .partial = partial };
+    request.version = target.version.id;
+    request.user = call->caller.person.uid;
+    /* Staging more of a version makes a partial claim on it grow. */
+    request.counted |= stg_version_claimed_by(service->catalog, request.version, request.user);
     return stg_admit(service, call, &request, then);
 }
 
 int stg_route_stage(struct stg_service *service, struct stg_call *call, struct stg_error *err)
 {
-    return admit(service, call, stg_answer_progress, err);
+    return admit(service, call, (struct stg_admission){ 0 }, stg_answer_progress, err);
 }
 
 static int record_pin(struct stg_service *service, struct stg_call *call, struct stg_error *err)
@@ -55,7 +57,10 @@ static int record_pin(struct stg_service *service, struct stg_call *call, struct
         .expires_ms = for_ms ? stg_wall_ms() + for_ms : 0,
     };
     stg_pin_add(service->catalog, &target.version, &pin);
-    return stg_answer_progress(service, call, err);
+    if (stg_answer_progress(service, call, err) < 0)
+        return -err->code;
+    json_object_set_new(call->reply, "for_ms", for_ms ? json_integer(for_ms) : json_null());
+    return 0;
 }
 
 int stg_route_pin(struct stg_service *service, struct stg_call *call, struct stg_error *err)
@@ -64,7 +69,12 @@ int stg_route_pin(struct stg_service *service, struct stg_call *call, struct stg
     if (stg_field_number(call, "for_ms", 1, PIN_MAX_MS, &for_ms, err) < 0)
         return stg_fail(err, EINVAL, "leave it out for a pin that never expires",
                         "a pin lasts from 1 ms to 100 years");
-    return admit(service, call, record_pin, err);
+    if (stg_quota_check_pin(service, call->caller.person.uid, &for_ms, err) < 0)
+        return -EDQUOT;
+    json_object_set_new(call->body, "for_ms", json_integer(for_ms));
+    const struct stg_admission request = { .counted = true,
+                                           .follows = !strchr(call->parts[0], '@') };
+    return admit(service, call, request, record_pin, err);
 }
 
 /* People may drop their own claims on a dataset that they can no longer see. */
@@ -108,7 +118,9 @@ int stg_route_lease(struct stg_service *service, struct stg_call *call, struct s
     bool held = stg_db_number(service->catalog->db,
                               "SELECT 1 FROM leases WHERE version = ? AND job = ? AND user = ?",
                               call->mark, call->parts[1], call->caller.person.uid);
-    return held ? record_lease(service, call, err) : admit(service, call, record_lease, err);
+    return held
+               ? record_lease(service, call, err)
+               : admit(service, call, (struct stg_admission){ .counted = true }, record_lease, err);
 }
 
 int stg_route_release(struct stg_service *service, struct stg_call *call, struct stg_error *err)

@@ -5,6 +5,7 @@
 #include "catalog/tallies.h"
 #include "shardstage/system.h"
 #include "shardstage/text.h"
+#include "work/quotas.h"
 #include "work/tasks.h"
 
 #include <errno.h>
@@ -15,6 +16,7 @@ struct admission {
     int64_t asked_ms;
     bool begun;
     int64_t kept_before;
+    int64_t entries; /* all of the version's, unless a quota allows only some */
 };
 
 static int check_nodes(const struct stg_catalog *catalog, const struct stg_version *version,
@@ -108,12 +110,24 @@ static void forgive_failures(struct stg_batch *batch, int64_t version)
     }
 }
 
+static uid_t user_of(struct stg_catalog *catalog, const struct stg_admission *request,
+                     const struct stg_version *version)
+{
+    if (!request->for_pins)
+        return request->user;
+    STG_AUTO_NUMBERS users = stg_pins_followers(catalog, version->dataset, false);
+    return users.count > 0 ? (uid_t)users.items[0] : request->user;
+}
+
 static void note_purpose(struct stg_catalog *catalog, const struct stg_admission *request,
-                         const struct stg_version *version)
+                         const struct stg_version *version, int64_t entries)
 {
     int64_t wall_ms = stg_wall_ms();
     stg_version_prioritise(catalog, version->id, request->rank ? request->rank : wall_ms, false);
-    stg_db_run(catalog->db, "UPDATE versions SET goal = entries, used = ? WHERE id = ?", wall_ms,
+    stg_version_assign(catalog, version->id, user_of(catalog, request, version));
+    stg_quota_promise(catalog, request, entries);
+    catalog->changes |= entries < version->kept ? STG_CHANGED_WORK : 0;
+    stg_db_run(catalog->db, "UPDATE versions SET goal = ?, used = ? WHERE id = ?", entries, wall_ms,
                version->id);
     if (stg_db_run(catalog->db,
                    "UPDATE versions SET for_jobs = ?1 WHERE id = ?2 AND for_jobs != ?1"
@@ -127,9 +141,9 @@ static int begin(struct stg_catalog *catalog, struct admission *admission,
                  const struct stg_version *version, struct stg_error *err)
 {
     uint64_t needed_bytes =
-        version->kept == version->entries
+        version->kept >= admission->entries
             ? 0
-            : stg_space_needed(catalog, version->id, version->entries, version->copies);
+            : stg_space_needed(catalog, version->id, admission->entries, version->copies);
     if (needed_bytes > 0 && check_nodes(catalog, version, err) < 0)
         return -err->code;
     int64_t informed_ms = admission->asked_ms + STG_OPEN_REPORT_MS;
@@ -142,7 +156,7 @@ static int begin(struct stg_catalog *catalog, struct admission *admission,
         (check_room(catalog, version, needed_bytes, admission->request.rank, err) < 0 ||
          check_largest(catalog, version, version->entries, err) < 0))
         return -err->code;
-    note_purpose(catalog, &admission->request, version);
+    note_purpose(catalog, &admission->request, version, admission->entries);
     /* A partial pin has filled the cache, so it cannot wait for a second part to be staged beside
      * the first. It moves now, and what the two versions share stays. */
     if (admission->request.partial && stg_pins_all_partial(catalog, version->id))
@@ -241,7 +255,7 @@ static int advance(struct stg_batch *batch, struct admission *admission,
                                        : begin(batch->catalog, admission, version, err);
         if (rc != 0)
             return rc;
-        version->goal = version->entries;
+        version->goal = admission->entries;
     }
     return reserve_batch(batch, admission, version, err);
 }
@@ -253,7 +267,12 @@ static int step(struct stg_service *service, struct stg_task *task, struct stg_e
     struct stg_version version;
     if (!stg_version_load(batch.catalog, admission->request.version, &version))
         return stg_fail(err, ENOENT, NULL, "the dataset was removed meanwhile");
+    if (!admission->begun && stg_quota_check_admission(service, &admission->request, &version,
+                                                       &admission->entries, err) < 0)
+        return -err->code;
     int rc = advance(&batch, admission, &version, err);
+    if (rc == 0)
+        stg_quota_settle(batch.catalog);
     if (rc == -ENOSPC && admission->request.for_pins)
         stg_error_advise(err, "pins stay on the older version, and move once there is room");
     return rc;
@@ -262,6 +281,7 @@ static int step(struct stg_service *service, struct stg_task *task, struct stg_e
 static void undo(struct stg_service *service, struct stg_task *task)
 {
     const struct admission *admission = (struct admission *)task;
+    stg_quota_settle(service->catalog);
     if (admission->begun)
         stop_at(service->catalog, admission->request.version, admission->kept_before);
 }

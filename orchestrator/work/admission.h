@@ -15,6 +15,8 @@ struct stg_admission {
     /* In place of a call. Runs in a transaction; error is NULL on success. */
     void (*ended)(struct stg_service *service, const struct stg_admission *request,
                   const struct stg_error *error);
+    bool counted;  /* against the quotas of user */
+    bool follows;  /* for a pin that takes the place of theirs on an older version */
     bool for_pins; /* that are waiting to move to it */
 };
 

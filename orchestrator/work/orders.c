@@ -1,6 +1,7 @@
 #include "work/orders.h"
 
 #include "catalog/ledger.h"
+#include "policy/turns.h"
 #include "shardstage/api.h"
 #include "shardstage/text.h"
 
@@ -13,6 +14,12 @@
 
 /* "phase > 0" lets SQLite use the index of orders. Without likelihood it scans that whole range. */
 #define OF_NODE "FROM holdings INDEXED BY orders WHERE node = ?1 AND likelihood(phase > 0, 1.0)"
+
+/* SQLite uses the index only for a query that spells out its condition. */
+#define TO_STAGE                                                                                   \
+    "FROM holdings INDEXED BY turns WHERE node = ?1 AND phase = 1 AND priority >= 0"               \
+    " AND priority < 1125899906842624"
+_Static_assert(STG_TO_SEND == 1 && STG_PRIORITY_BACKGROUND == 1125899906842624, "as in the index");
 
 /* An order, and then its report, each read all the holdings of its object: 500 for a mirror on 500
  * nodes. The nodes share this many, so that a round of all their calls stays near a second. */
@@ -61,15 +68,15 @@ static json_t *describe(struct stg_db *db, const struct stg_record *record,
         struct peers peers = { .list = json_array() };
         add_peers(&peers, placement, holding, true);
         add_peers(&peers, placement, holding, false);
-        return json_pack("{s:I, s:s, s:s, s:s, s:s, s:I, s:I, s:o, s:s, s:I, s:b, s:b, s:o}",
-                         "order", (json_int_t)holding->serial, "id",
-                         stg_id_text(&record->hash).text, "store", stg_row_text(&row, 0), "url",
-                         url, "etag", etag, "size", (json_int_t)placement->size, "stripe_size",
-                         (json_int_t)placement->stripe_size, "slots",
-                         stg_json_from_slots(holding->asked), "drive",
-                         holding->drive ? holding->drive->label : "", "priority",
-                         (json_int_t)holding->priority, "verify", holding->verify, "rebuild",
-                         holding->priority >= STG_PRIORITY_BACKGROUND, "peers", peers.list);
+        return json_pack(
+            "{s:I, s:s, s:s, s:s, s:s, s:I, s:I, s:o, s:s, s:I, s:I, s:b, s:b, s:o}", "order",
+            (json_int_t)holding->serial, "id", stg_id_text(&record->hash).text, "store",
+            stg_row_text(&row, 0), "url", url, "etag", etag, "size", (json_int_t)placement->size,
+            "stripe_size", (json_int_t)placement->stripe_size, "slots",
+            stg_json_from_slots(holding->asked), "drive",
+            holding->drive ? holding->drive->label : "", "user", (json_int_t)holding->user,
+            "priority", (json_int_t)holding->priority, "verify", holding->verify, "rebuild",
+            holding->priority >= STG_PRIORITY_BACKGROUND, "peers", peers.list);
     }
     return NULL;
 }
@@ -110,6 +117,67 @@ static void send_range(struct stg_catalog *catalog, const struct stg_node *node,
     }
 }
 
+struct senders {
+    struct stg_sender *items;
+    size_t count;
+};
+
+static struct stg_sender *sender_for(struct senders *senders, int64_t user)
+{
+    for (size_t i = 0; i < senders->count; i++)
+        if (senders->items[i].user == user)
+            return &senders->items[i];
+    senders->items = stg_resize(senders->items, senders->count + 1, sizeof *senders->items);
+    senders->items[senders->count] = (struct stg_sender){ .user = user };
+    return &senders->items[senders->count++];
+}
+
+/* Finds the most urgent order of the first user from this one on who has any. */
+static struct stg_sender *find_next(struct stg_db *db, const struct stg_node *node, int64_t user,
+                                    struct senders *senders)
+{
+    STG_EACH_ROW (db,
+                  "SELECT user, object, priority " TO_STAGE " AND user >= ?2"
+                  " ORDER BY user, priority, object LIMIT 1",
+                  node->id, user) {
+        struct stg_sender *sender = sender_for(senders, stg_row_int(&row, 0));
+        sender->object = stg_row_int(&row, 1);
+        sender->priority = stg_row_int(&row, 2);
+        return sender;
+    }
+    return NULL;
+}
+
+static int64_t bounded(const json_t *object, const char *key, int64_t max)
+{
+    return STG_MIN(STG_MAX(stg_json_int(object, key), 0), max);
+}
+
+static void send_in_turns(struct stg_catalog *catalog, const struct stg_node *node,
+                          const json_t *users, struct stg_load room, struct reply *reply)
+{
+    struct senders senders = { 0 };
+    for (size_t i = 0; i < STG_MIN(json_array_size(users), STG_ORDERS_MAX); i++) {
+        const json_t *user = json_array_get(users, i);
+        sender_for(&senders, stg_json_int(user, "user"))->load =
+            (struct stg_load){ bounded(user, "orders", INT32_MAX),
+                               bounded(user, "bytes", INT64_MAX / 2) };
+    }
+    struct stg_sender *sender;
+    for (int64_t user = 0; (sender = find_next(catalog->db, node, user, &senders));)
+        user = sender->user + 1;
+    for (int i = 0; i < STG_ORDERS_MAX && reply->holdings_left > 0 &&
+                    (sender = stg_sender_pick(senders.items, senders.count, room));
+         i++) {
+        int64_t bytes = send_order(catalog, node, sender->object, reply);
+        sender->load = (struct stg_load){ sender->load.orders + 1, sender->load.bytes + bytes };
+        room = (struct stg_load){ room.orders - 1, room.bytes - bytes };
+        sender->object = 0;
+        find_next(catalog->db, node, sender->user, &senders);
+    }
+    free(senders.items);
+}
+
 static bool is_dropping(struct stg_db *db, const struct stg_node *node)
 {
     return stg_db_number(db, "SELECT 1 " OF_NODE " AND phase IN (?2, ?3) AND priority < 0",
@@ -117,9 +185,10 @@ static bool is_dropping(struct stg_db *db, const struct stg_node *node)
 }
 
 /* Nothing is fetched while a drop is under way, since that frees the space it was promised. */
-json_t *stg_orders_take(struct stg_catalog *catalog, struct stg_node *node, int64_t room,
-                        int64_t room_bytes)
+json_t *stg_orders_take(struct stg_catalog *catalog, struct stg_node *node, const json_t *call)
 {
+    int64_t room = bounded(call, "room", STG_ORDERS_MAX);
+    int64_t room_bytes = bounded(call, "room_bytes", INT64_MAX);
     json_t *orders = json_array();
     if (!node->contact.has_orders)
         return orders;
@@ -128,7 +197,8 @@ json_t *stg_orders_take(struct stg_catalog *catalog, struct stg_node *node, int6
     if (is_dropping(catalog->db, node)) {
         send_range(catalog, node, STG_PRIORITY_DROP, 0, STG_ORDERS_MAX, INT64_MAX, &reply);
     } else {
-        send_range(catalog, node, 0, STG_PRIORITY_BACKGROUND, room, room_bytes, &reply);
+        send_in_turns(catalog, node, json_object_get(call, "users"),
+                      (struct stg_load){ room, room_bytes }, &reply);
         int64_t under_way = stg_db_number(
             catalog->db, "SELECT count(*) " OF_NODE " AND phase = ?2 AND priority >= ?3", node->id,
             STG_SENT, STG_PRIORITY_BACKGROUND);

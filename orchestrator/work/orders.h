@@ -7,9 +7,8 @@
 
 #define STG_ORDERS_MAX 4096 /* in one reply, and reports in one call */
 
-/* The node's next orders, as an array, which are then counted as sent. */
-json_t *stg_orders_take(struct stg_catalog *catalog, struct stg_node *node, int64_t room,
-                        int64_t room_bytes);
+/* The next orders for the node that made this call, as an array. They then count as sent. */
+json_t *stg_orders_take(struct stg_catalog *catalog, struct stg_node *node, const json_t *call);
 /* For a node that may have lost them. */
 void stg_orders_resend(struct stg_catalog *catalog, struct stg_node *node);
 /* Whether any node that is up has yet to drop something. */

@@ -5,6 +5,7 @@
 #include "shardstage/system.h"
 #include "work/admission.h"
 #include "work/listing.h"
+#include "work/quotas.h"
 #include "work/tasks.h"
 
 #define RETRY_INTERVAL_MS 3000
@@ -235,17 +236,19 @@ static bool forget_strays(struct stg_upkeep *upkeep, struct stg_batch *batch)
     return objects.count > 0;
 }
 
-/* For a refresh that found no room, or that a restart cut short. */
+/* For a refresh that found no room or quota, or that a restart cut short. */
 static bool admit_for_pins(struct stg_upkeep *upkeep, struct stg_batch *batch)
 {
     if (!upkeep->pins_due || stg_now_ms() < upkeep->pins_ms)
         return false;
     upkeep->pins_due = false;
-    STG_AUTO_NUMBERS versions = stg_db_numbers(
-        batch->catalog->db,
-        "SELECT DISTINCT n.id FROM pins p CROSS JOIN versions v ON v.id = p.version"
-        " JOIN newest n ON n.dataset = v.dataset"
-        " WHERE p.follows AND n.id != v.id AND n.kept < n.entries AND n.goal <= n.kept");
+    stg_quota_release_pins(upkeep->service);
+    STG_AUTO_NUMBERS versions =
+        stg_db_numbers(batch->catalog->db,
+                       "SELECT DISTINCT n.id FROM pins p CROSS JOIN versions v ON v.id = p.version"
+                       " JOIN newest n ON n.dataset = v.dataset"
+                       " WHERE p.follows AND NOT p.held"
+                       " AND n.id != v.id AND n.kept < n.entries AND n.goal <= n.kept");
     for (size_t i = 0; i < versions.count; i++) {
         const struct stg_admission request = {
             .version = versions.items[i],

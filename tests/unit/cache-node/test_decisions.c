@@ -128,6 +128,23 @@ static void a_failure_ends_only_the_orders_that_would_meet_it_too(void **state)
     assert_false(stg_failure_spreads(&failed, EHOSTUNREACH, &other));
 }
 
+static void users_get_equal_bytes_and_a_latecomer_gets_no_more(void **state)
+{
+    (void)state;
+    const uint32_t stripes[] = { 8 << 20, 1 << 20 };
+    struct stg_turn turns[] = { { .priority = 1 }, { .priority = 2 } };
+    uint64_t level_bytes = 0;
+    for (int i = 0; i < 1000; i++)
+        stg_turn_take(&turns[0].served_bytes, &level_bytes, stripes[0]);
+    int64_t lead_bytes = 0;
+    for (int i = 0; i < 1000; i++) {
+        int user = stg_turn_before(turns[1], turns[0], level_bytes);
+        stg_turn_take(&turns[user].served_bytes, &level_bytes, stripes[user]);
+        lead_bytes += user ? (int64_t)stripes[1] : -(int64_t)stripes[0];
+        assert_true(llabs(lead_bytes) <= stripes[0]);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -135,6 +152,7 @@ int main(void)
         cmocka_unit_test(a_pace_holds_for_pieces_of_any_size_and_saves_up_little),
         cmocka_unit_test(pieces_tile_an_object_and_never_cross_a_stripe),
         cmocka_unit_test(staging_leaves_fetches_for_readers_and_keeps_one),
+        cmocka_unit_test(users_get_equal_bytes_and_a_latecomer_gets_no_more),
         cmocka_unit_test(a_commit_waits_for_company_but_not_for_long),
         cmocka_unit_test(a_failure_ends_only_the_orders_that_would_meet_it_too),
     };

@@ -187,6 +187,25 @@ static void the_most_urgent_order_is_staged_first(void **state)
     rig_stop(rig);
 }
 
+static void users_take_turns_and_each_keeps_their_own_order(void **state)
+{
+    (void)state;
+    struct rig *rig = rig_start("n", "1G", "fetches = 1");
+    const int64_t priorities[] = { 13, 11, 12, 22, 21 }; /* the tens are the user */
+    const int64_t expected[] = { 11, 21, 12, 22, 13 };
+    struct stg_order *orders[STG_COUNT(priorities)];
+    for (size_t i = 0; i < STG_COUNT(orders); i++) {
+        orders[i] = rig_order(rig, sample_new(BLOCK, BLOCK), 1);
+        orders[i]->priority = orders[i]->number = priorities[i];
+        orders[i]->user = priorities[i] / 10;
+    }
+    stg_stager_submit(rig->stager, orders, STG_COUNT(orders));
+    struct stg_error outcome;
+    for (size_t i = 0; i < STG_COUNT(expected); i++)
+        assert_int_equal(rig_await(rig, &outcome), expected[i]);
+    rig_stop(rig);
+}
+
 static void each_rate_holds_back_its_own_kind_of_work_and_no_reader(void **state)
 {
     (void)state;
@@ -221,6 +240,7 @@ int main(void)
         SCRATCH_TEST(a_copy_is_filled_from_peers_without_the_store),
         SCRATCH_TEST(damage_on_a_peer_is_not_copied_and_the_peer_learns_of_it),
         SCRATCH_TEST(the_most_urgent_order_is_staged_first),
+        SCRATCH_TEST(users_take_turns_and_each_keeps_their_own_order),
         SCRATCH_TEST(each_rate_holds_back_its_own_kind_of_work_and_no_reader),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -298,6 +298,24 @@ TEST(the_reference_has_each_key_with_its_default_and_no_other)
         stop_test("the page lacks %s.%s", key.section, key.name);
 }
 
+TEST(a_quota_names_a_user_a_group_or_everyone_and_tells_zero_from_unset)
+{
+    const char *text = "[quota *]\nbytes = 0\n[quota @domain users]\nmax_pin = Unlimited\n";
+    const char *const settings[] = { "quota.ada@example.org.max_pin=2d", NULL };
+    STG_AUTO(stg_config_releasep) struct stg_config *config = loaded(text, "h", settings);
+    assert_int_equal(config->quota_count, 3);
+    assert_int_equal(config->quotas[0].bytes, 0);
+    assert_int_equal(config->quotas[1].bytes, STG_LIMIT_UNSET);
+    assert_int_equal(config->quotas[1].max_pin_ms, STG_UNLIMITED);
+    assert_string_equal(config->quotas[2].who, "ada@example.org");
+    struct stg_config *unused = NULL;
+    struct stg_error err;
+    const char *const bad[] = { "[quota]", "[quota @]", "[quota @*]", "[quota ada, bob]" };
+    EACH (it, bad)
+        assert_fails(load(*it, "h", NULL, &unused, &err), EINVAL, "one user or group");
+    assert_fails(load("[quota a]\nmax_pin = 0s", "h", NULL, &unused, &err), EINVAL, "between");
+}
+
 TEST(the_examples_load)
 {
     STG_AUTO_FREE char *file = read_checkout("examples/cluster.conf");
@@ -328,6 +346,7 @@ int main(void)
         cmocka_unit_test(only_the_variables_that_stores_use_are_kept),
         cmocka_unit_test(host_lists_expand_as_slurms_do),
         cmocka_unit_test(the_reference_has_each_key_with_its_default_and_no_other),
+        cmocka_unit_test(a_quota_names_a_user_a_group_or_everyone_and_tells_zero_from_unset),
         cmocka_unit_test(the_examples_load),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -122,7 +122,7 @@ bool world_pin(struct world *world, int64_t version)
             return false;
         }
     }
-    stg_db_run(db, "REPLACE INTO pins VALUES (?, 0, 0, 0, NULL)", version);
+    stg_db_run(db, "REPLACE INTO pins VALUES (?, 0, 0, 0, NULL, 0)", version);
     commit(world);
     return true;
 }
@@ -169,8 +169,9 @@ size_t world_take_orders(struct world *world, size_t index, int room)
 {
     if (world_node(world, index)->health != STG_UP)
         return 0;
-    STG_AUTO_JSON json_t *orders =
-        stg_orders_take(world->catalog, world_node(world, index), room, INT64_MAX);
+    STG_AUTO_JSON json_t *call =
+        json_pack("{s:i, s:I}", "room", room, "room_bytes", (json_int_t)INT64_MAX);
+    STG_AUTO_JSON json_t *orders = stg_orders_take(world->catalog, world_node(world, index), call);
     json_array_extend(world->inbox[index], orders);
     commit(world);
     return json_array_size(orders);
