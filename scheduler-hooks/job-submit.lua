@@ -4,7 +4,8 @@
 
 local function request_of(job_desc)
 	for _, entry in pairs(job_desc.spank_job_env or {}) do
-		local words = type(entry) == "string" and entry:match("^SPANK_SHARDSTAGE=(.+)$")
+		-- Slurm may add the prefix before or after this script runs.
+		local words = tostring(entry):gsub("^SPANK_", ""):match("^SHARDSTAGE=(.+)$")
 		if words then
 			return words
 		end

@@ -86,6 +86,19 @@ static int job_save(const struct job *job, struct stg_error *err)
     return 0;
 }
 
+/* The file that says when a check last timed out. It is in StateSaveLocation, where a script is
+ * hash.N/job.ID/script; NULL for a script elsewhere. */
+static char *silence_path(const char *script_path)
+{
+    if (script_path[0] != '/')
+        return NULL;
+    STG_AUTO_FREE char *job_folder = cli_path_parent(script_path);
+    STG_AUTO_FREE char *hash_folder = cli_path_parent(job_folder);
+    STG_AUTO_FREE char *state_folder = cli_path_parent(hash_folder);
+    bool usual = stg_starts_with(strrchr(hash_folder, '/'), "/hash.");
+    return usual ? stg_format("%s/shardstage.silent", state_folder) : NULL;
+}
+
 static int put(struct cli *cli, struct job *job, bool running, json_t **reply,
                struct stg_error *err)
 {
@@ -94,6 +107,9 @@ static int put(struct cli *cli, struct job *job, bool running, json_t **reply,
         return stg_fail(err, EIO, NULL, "the burst buffer's setup left nothing in %s",
                         job->note_path);
     int rc = cli_slurm_put(cli, job->id, body, running, reply, err);
+    STG_AUTO_FREE char *silence = silence_path(job->note_path);
+    if (silence && rc != -ETIMEDOUT)
+        unlink(silence);
     const json_t *earlier = json_object_get(job->note, "datasets");
     json_object_set_new(job->note, "datasets",
                         cli_outcome_datasets(&job->directive, *reply, earlier));
@@ -110,16 +126,6 @@ static int conclude(struct job *job, int rc, struct stg_error *err)
     return job_save(job, err) < 0 ? -err->code : verdict("OK");
 }
 
-/* A file in StateSaveLocation, where the script is hash.N/job.ID/script; NULL if it is not. */
-static char *silence_path(const char *script_path)
-{
-    STG_AUTO_FREE char *job_folder = cli_path_parent(script_path);
-    STG_AUTO_FREE char *hash_folder = cli_path_parent(job_folder);
-    STG_AUTO_FREE char *state_folder = cli_path_parent(hash_folder);
-    bool usual = stg_starts_with(strrchr(hash_folder, '/'), "/hash.");
-    return usual ? stg_format("%s/shardstage.silent", state_folder) : NULL;
-}
-
 static bool was_silent_lately(const char *path)
 {
     struct stat status;
@@ -132,7 +138,7 @@ int cli_slurm_bb_check(struct cli *cli, const char **operands, struct stg_error 
 {
     STG_AUTO(job_clear) struct job job = { 0 };
     int rc = read_directive(operands[0], &job, err);
-    STG_AUTO_FREE char *silence = operands[0][0] == '/' ? silence_path(operands[0]) : NULL;
+    STG_AUTO_FREE char *silence = silence_path(operands[0]);
     if (rc == 0 && !was_silent_lately(silence)) {
         STG_AUTO_JSON json_t *body =
             cli_slurm_body(job.words, cli_slurm_id(operands[1]), cli_slurm_id(operands[2]), -1);
