@@ -18,6 +18,7 @@ class Cluster(Sandbox):
         super().__init__(*arguments, **options)
         self.dir = self.root / "up"
         self.config = self.dir / "shardstage.conf"
+        self.socket = self.dir / "run/orchestrator.sock"
         self.mount = self.dir / "mnt"
         self.cache = self.dir / "cache"
         self.env["SHARDSTAGE_CONFIG"] = str(self.config)

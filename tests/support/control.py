@@ -11,7 +11,7 @@ def call(cluster, method, path, body=None):
     connection = http.client.HTTPConnection("localhost")
     connection.sock = socket.socket(socket.AF_UNIX)
     with contextlib.closing(connection):
-        connection.sock.connect(str(cluster.dir / "run/orchestrator.sock"))
+        connection.sock.connect(str(cluster.socket))
         connection.request(method, path, None if body is None else json.dumps(body))
         reply = connection.getresponse()
         return reply.status, json.load(reply)

@@ -58,6 +58,8 @@ def slurm():
     separate_hosts()
     for name in ("slurmctld", "slurmd", "sbatch"):
         program(name)
+    if not (machine.programs_dir().parent / "lib/shardstage").is_dir():
+        pytest.skip("needs the SPANK plugin: `make test` installs Slurm's headers and builds it")
 
 
 def separate_hosts():

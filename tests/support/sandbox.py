@@ -12,13 +12,19 @@ from . import machine
 
 NOBODY = 65534
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING): \w+Sanitizer|: runtime error: ")
+PLUGINS = "lib/shardstage"  # beside the folder of the programs
 INHERITED = ("LD_LIBRARY_PATH", "TMPDIR")
 
 
 def copy_programs(destination, source=None):
     """Another user may be unable to reach the checkout, so tests run copies."""
-    shutil.copytree(source or machine.programs_dir(), destination)
-    subprocess.run(["chmod", "-R", "a+rX", destination], check=True)
+    source = source or machine.programs_dir()
+    shutil.copytree(source, destination)
+    copies = [destination]
+    if (source.parent / PLUGINS).is_dir():
+        copies.append(destination.parent / "lib")
+        shutil.copytree(source.parent / PLUGINS, destination.parent / PLUGINS)
+    subprocess.run(["chmod", "-R", "a+rX", *copies], check=True)
     return destination
 
 

@@ -55,6 +55,7 @@ class Site(Cluster):
     def __init__(self, programs, nodes, racks=None, settings=None, parent=None):
         super().__init__(programs, parent=parent)
         self.nodes, self.racks, self.settings = nodes, racks or {}, settings or {}
+        self.socket = self.dir / "hosts/head/run/orchestrator.sock"
         self._daemons = []
         self._services = contextlib.ExitStack()
         self.network = self.minio = self.bucket = self.endpoint = None

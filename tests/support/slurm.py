@@ -6,7 +6,7 @@ import re
 import signal
 import subprocess
 
-from . import machine
+from . import control, machine
 from .faulty_s3 import FaultyS3
 from .mounts import MountNamespace
 from .shards import KIB, random_files
@@ -16,6 +16,9 @@ from .waiting import wait_until
 
 # Accounts that every Debian and Ubuntu machine has, each with a group of its own.
 ADA, BOB = (pwd.getpwnam(name) for name in ("daemon", "bin"))
+FILES = random_files(4, 100 * KIB)
+SIZE = sum(map(len, FILES.values()))
+WAYS = ("comment", "directive", "option")
 NODES = ("n1", "n2")
 RULES = ("* s3://data/open/", f"{BOB.pw_name} s3://data/bob/")
 
@@ -140,12 +143,18 @@ class SlurmSite(Site):
         while self._slurm:
             self._slurm.pop().wait(30)
 
-    def add(self, stem, files=None, *options, folder="open"):
+    def add(self, stem, *options, files=FILES, folder="open"):
         """Adds a dataset under a name that no other test has, and returns that name."""
         name = f"{stem}{next(self._numbers)}"
-        files = random_files(2, 100 * KIB, seed=name) if files is None else files
         self.run("add", name, self.bucket.put_all(f"{folder}/{name}/", files), *options)
         return name
+
+    def change(self, name):
+        """Makes a version with other bytes, and returns its files."""
+        files = random_files(len(FILES), 50 * KIB, seed="changed")
+        self.bucket.put_all(f"open/{name}/", files)
+        assert self.json("refresh", name)["changed"]
+        return files
 
     def bytes_fetched(self, name):
         reads = (read for read in self.proxy.reads if f"/{name}/" in read.key)
@@ -154,12 +163,39 @@ class SlurmSite(Site):
     def leases(self, name):
         return [lease["job"] for lease in self.show(name)["leases"]]
 
+    def known_jobs(self):
+        """{id: job} as the orchestrator has them."""
+        return {job["job"]: job for job in self.json("jobs")}
+
+    def queue_watch(self):
+        return control.call(self, "GET", "/v1/jobs")[1]["queue"]
+
+    def wait_for_release(self, name):
+        wait_until(lambda: not self.leases(name), f"the leases on {name} to end", interval=0.1)
+
+    def wait_for_fetch(self, name):
+        """Returns once the store has been asked for some of its bytes."""
+        wait_until(lambda: any(f"/{name}/" in r.key for r in self.proxy.reads), f"a GET of {name}")
+
+    def wait_for_polls(self, count=2):
+        """Of the queue by the orchestrator. The second began after this call did."""
+        for _ in range(count):
+            self._wait_for_poll_after(self.queue_watch()["read"])
+
     def as_user(self, *command, user=ADA, **options):
         return self.execute(*command, uid=user.pw_uid, cwd=self.work, **options)
 
-    def sbatch(self, body, *options, stage=None, **how):
-        """Returns sbatch's CompletedProcess. `stage` is the words of a #STAGE line."""
-        directive = "" if stage is None else f"#STAGE {stage}\n"
+    def sbatch(self, body, *options, ask=None, by="directive", **how):
+        """Returns sbatch's CompletedProcess.
+
+        `ask` is words such as "dataset=a wait=1s", which the job gives by one of WAYS.
+        """
+        directive = f"#STAGE {ask}\n" if ask and by == "directive" else ""
+        if ask and by == "comment":
+            options += (f"--comment={ask}",)
+        if ask and by == "option":
+            datasets, _, rest = ask.removeprefix("dataset=").partition(" ")
+            options += (f"--dataset={datasets}", *([f"--stage={rest}"] if rest else []))
         script = f"#!/bin/bash\n{directive}set -euo pipefail\n{body}\n"
         return self.as_user("sbatch", "--parsable", *options, input=script, **how)
 
@@ -178,6 +214,21 @@ class SlurmSite(Site):
         """The program that Slurm runs as its Prolog, Epilog or TaskProlog."""
         config = self.execute("scontrol", "show", "config").stdout
         return re.search(rf"^{key} += (.*)$", config, re.MULTILINE)[1]
+
+    def run_hook(self, key, job, node, comment, **options):
+        """Runs the Prolog or Epilog for one of ADA's jobs, with the variables that slurmd gives."""
+        variables = {
+            "SLURM_CONF": self.env["SLURM_CONF"],
+            "SLURM_SCRIPT_CONTEXT": f"{key.lower()}_slurmd",
+            "SLURM_JOB_ID": job.id,
+            "SLURM_JOB_UID": ADA.pw_uid,
+            "SLURM_JOB_GID": ADA.pw_gid,
+            "SLURM_JOB_USER": ADA.pw_name,
+            "SLURM_JOB_COMMENT": comment,
+            "SLURMD_NODENAME": node,
+        }
+        env = dict.fromkeys(self.env) | variables
+        return self.execute(self.hook(key), host=node, env=env, **options)
 
     def reset(self):
         """Undoes what a test may have done, and fails if that drained a node or broke a daemon."""
@@ -206,6 +257,11 @@ class SlurmSite(Site):
         finally:
             faults = super().shut_down()
         return faults
+
+    def _wait_for_poll_after(self, last):
+        wait_until(
+            lambda: self.queue_watch()["read"] != last, "a reading of the queue", interval=0.1
+        )
 
     def _cancel_all(self):
         if jobs := self.queue():

@@ -1,5 +1,6 @@
 """A job that was submitted to a SlurmSite."""
 
+import hashlib
 import re
 
 from .waiting import wait_until
@@ -7,6 +8,8 @@ from .waiting import wait_until
 ENDED = ("COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "NODE_FAIL")
 # A line of a job script, which waits for Job.proceed().
 PAUSE = 'until [ -e "proceed-${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}" ]; do sleep 0.05; done'
+# Lines that report the job's dataset, for Job.assert_read().
+READ = 'echo "path $SHARDSTAGE_DATA"; echo "sum $(cat "$SHARDSTAGE_DATA"/* | sha256sum)"'
 
 
 class Job:
@@ -40,6 +43,16 @@ class Job:
         """The rest of each line of output that starts with the label."""
         return re.findall(rf"^{re.escape(label)} (.*)$", self.output, re.MULTILINE)
 
+    def assert_read(self, reference, files, times=1):
+        """Each READ saw NAME@VERSION at its frozen path, with the bytes of {name: bytes}."""
+        digest = hashlib.sha256(b"".join(files[name] for name in sorted(files))).hexdigest()
+        assert self.said("path") == [f"{self.site.mount}/{reference}"] * times, self.output
+        assert self.said("sum") == [f"{digest}  -"] * times, self.output
+
+    @property
+    def warnings(self):
+        return re.findall(r"^shardstage: .*$", self.output, re.MULTILINE)
+
     def wait_to_say(self, label, times=1):
         self._wait(lambda: len(self.said(label)) >= times, f"say {label}")
         return self.said(label)
@@ -53,8 +66,17 @@ class Job:
     def proceed(self):
         (self.site.work / f"proceed-{self.id}").touch()
 
-    def control(self, action, *arguments):
-        self.site.execute("scontrol", action, f"job={self.id}", *arguments)
+    def release(self):
+        self.site.execute("scontrol", "release", self.id)
+
+    def requeue(self):
+        """Shortens the two minutes for which Slurm defers a requeued job.
+
+        slurmd 22.05 starts it without its prolog if it returns within two seconds.
+        """
+        self.site.execute("scontrol", "requeue", self.id)
+        self._wait(lambda: self.state == "PENDING", "be pending again")
+        self.site.execute("scontrol", "update", f"job={self.id}", "StartTime=now+3")
 
     def cancel(self):
         self.site.as_user("scancel", self.id)
