@@ -10,7 +10,7 @@ from pathlib import Path
 from support import machine
 from support.shards import MIB, parse_size
 
-from . import many_hosts, one_machine, scale
+from . import many_hosts, one_machine, scale, scheduler
 from .lab import FILE_COUNT, Lab
 
 SECTIONS = {
@@ -23,6 +23,7 @@ SECTIONS = {
         many_hosts.failure,
         scale.objects,
         scale.nodes,
+        scheduler.slurm,
     )
 }
 OPTIONS = [
