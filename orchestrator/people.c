@@ -65,7 +65,7 @@ static bool look_up(const char *who, bool warn, struct stg_principal *out)
     int rc =
         who[0] == '@' ? stg_group_parse(who, &out->id, &err) : stg_user_parse(who, &out->id, &err);
     if (rc < 0 && warn)
-        stg_log(STG_LOG_WARNING, "%s, so the configuration gives it nothing", err.cause);
+        stg_log(STG_LOG_WARNING, "%s, so its rules and quotas have no effect", err.cause);
     return rc == 0;
 }
 

@@ -60,10 +60,10 @@ void stg_pins_hold(struct stg_catalog *catalog, int64_t dataset)
     stg_db_run(catalog->db, "UPDATE pins SET held = 1 WHERE " FOLLOWING, dataset);
 }
 
-void stg_pin_release(struct stg_catalog *catalog, int64_t dataset, uid_t user)
+void stg_pin_set_held(struct stg_catalog *catalog, int64_t dataset, uid_t user, bool held)
 {
-    stg_db_run(catalog->db, "UPDATE pins SET held = 0 WHERE " FOLLOWING " AND user = ?2", dataset,
-               user);
+    stg_db_run(catalog->db, "UPDATE pins SET held = ?3 WHERE " FOLLOWING " AND user = ?2", dataset,
+               user, held);
 }
 
 bool stg_version_in_demand(struct stg_catalog *catalog, int64_t version)

@@ -28,7 +28,7 @@ void stg_pins_move(struct stg_catalog *catalog, int64_t dataset, int64_t newest)
 
 /* A held pin does not move, and the three above pass it over. */
 void stg_pins_hold(struct stg_catalog *catalog, int64_t dataset); /* all that follow it */
-void stg_pin_release(struct stg_catalog *catalog, int64_t dataset, uid_t user);
+void stg_pin_set_held(struct stg_catalog *catalog, int64_t dataset, uid_t user, bool held);
 /* The users whose pins follow the dataset and are held, or are not. Partial ones come last. */
 struct stg_numbers stg_pins_followers(struct stg_catalog *catalog, int64_t dataset, bool held);
 

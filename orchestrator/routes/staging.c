@@ -57,6 +57,11 @@ static int record_pin(struct stg_service *service, struct stg_call *call, struct
         .expires_ms = for_ms ? stg_wall_ms() + for_ms : 0,
     };
     stg_pin_add(service->catalog, &target.version, &pin);
+    /* A refresh has overtaken the admission, and no quota was asked about its version. */
+    if (pin.follows && stg_version_find(service->catalog, target.dataset.id, 0) != call->mark) {
+        stg_pin_set_held(service->catalog, target.dataset.id, pin.user, true);
+        service->catalog->changes |= STG_CHANGED_ROOM;
+    }
     if (stg_answer_progress(service, call, err) < 0)
         return -err->code;
     json_object_set_new(call->reply, "for_ms", for_ms ? json_integer(for_ms) : json_null());

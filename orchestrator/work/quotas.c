@@ -213,7 +213,7 @@ static void release_pins(struct stg_service *service, int64_t dataset)
     for (size_t i = 0; i < users.count; i++) {
         struct stg_error unused;
         if (check_move(service, dataset, (uid_t)users.items[i], &unused) == 0)
-            stg_pin_release(service->catalog, dataset, (uid_t)users.items[i]);
+            stg_pin_set_held(service->catalog, dataset, (uid_t)users.items[i], false);
     }
 }
 
