@@ -14,23 +14,23 @@
 
 #define OUTPUT_BYTES_MAX (64 * STG_MIB)
 #define READ_BYTES 65536
+#define EXIT_MS 50 /* between the end of its output and its exit */
 
-/* As fork, but the child's standard output is a pipe that the parent reads from *from_child. */
-static pid_t fork_piped(int *from_child)
+/* As fork, but the child's standard output is a pipe to the parent. */
+static struct cli_bounded fork_piped(int64_t timeout_ms)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
-        return -1;
+        return (struct cli_bounded){ .child = -1, .fd = -1 };
     signal(SIGCHLD, SIG_DFL);
     pid_t child = fork();
     if (child == 0) {
         int nothing = open("/dev/null", O_RDWR);
         cli_process_keep_only((int[]){ nothing, ends[1], nothing }, 3);
-        return 0;
+    } else {
+        close(ends[1]);
     }
-    close(ends[1]);
-    *from_child = ends[0];
-    return child;
+    return (struct cli_bounded){ child, ends[0], stg_now_ms() + timeout_ms };
 }
 
 static char *read_until(int fd, int64_t deadline_ms)
@@ -54,14 +54,17 @@ static char *read_until(int fd, int64_t deadline_ms)
 }
 
 /* A child that is past its deadline is not waited for: the kernel may not let it die. */
-static char *collect(pid_t child, int fd, int64_t timeout_ms)
+static char *collect(struct cli_bounded started)
 {
-    int64_t deadline_ms = stg_now_ms() + timeout_ms;
-    STG_AUTO_FREE char *text = read_until(fd, deadline_ms);
+    STG_AUTO_CLOSE int fd = started.fd;
+    if (started.child < 0)
+        return NULL;
+    STG_AUTO_FREE char *text = read_until(fd, started.deadline_ms);
+    int64_t exit_by_ms = STG_MAX(started.deadline_ms, stg_now_ms() + EXIT_MS);
     int status = 0;
-    while (waitpid(child, &status, WNOHANG) == 0) {
-        if (!text || stg_now_ms() > deadline_ms + 50) {
-            kill(child, SIGKILL);
+    while (waitpid(started.child, &status, WNOHANG) == 0) {
+        if (!text || stg_now_ms() > exit_by_ms) {
+            kill(started.child, SIGKILL);
             return NULL;
         }
         stg_sleep_ms(1);
@@ -69,25 +72,34 @@ static char *collect(pid_t child, int fd, int64_t timeout_ms)
     return status == 0 ? STG_TAKE(text) : NULL;
 }
 
-json_t *cli_bounded(json_t *(*work)(const void *context), const void *context, int64_t timeout_ms)
+struct cli_bounded cli_bounded_start(json_t *(*work)(const void *context), const void *context,
+                                     int64_t timeout_ms)
 {
-    STG_AUTO_CLOSE int fd = -1;
-    pid_t child = fork_piped(&fd);
-    if (child == 0) {
+    struct cli_bounded started = fork_piped(timeout_ms);
+    if (started.child == 0) {
         char *text = json_dumps(work(context), JSON_COMPACT);
         _exit(!text || dprintf(STDOUT_FILENO, "%s", text) < 0);
     }
-    STG_AUTO_FREE char *text = child < 0 ? NULL : collect(child, fd, timeout_ms);
+    return started;
+}
+
+json_t *cli_bounded_finish(struct cli_bounded started)
+{
+    STG_AUTO_FREE char *text = collect(started);
     return text ? json_loads(text, 0, NULL) : NULL;
+}
+
+json_t *cli_bounded(json_t *(*work)(const void *context), const void *context, int64_t timeout_ms)
+{
+    return cli_bounded_finish(cli_bounded_start(work, context, timeout_ms));
 }
 
 char *cli_bounded_program(const char *const *words, int64_t timeout_ms)
 {
-    STG_AUTO_CLOSE int fd = -1;
-    pid_t child = fork_piped(&fd);
-    if (child == 0) {
+    struct cli_bounded started = fork_piped(timeout_ms);
+    if (started.child == 0) {
         execvp(words[0], (char *const *)words);
         _exit(127);
     }
-    return child < 0 ? NULL : collect(child, fd, timeout_ms);
+    return collect(started);
 }

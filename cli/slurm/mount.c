@@ -2,11 +2,11 @@
 
 #include "cli.h"
 #include "local/mounts.h"
-#include "slurm/bounded.h"
 
 #include <sys/statfs.h>
 
-enum { TIMEOUT_MS = 500 };
+/* The view gives a hung orchestrator a second before it reads a link from what it knows. */
+enum { TIMEOUT_MS = 1500 };
 
 struct question {
     const char *mount;
@@ -44,10 +44,15 @@ static json_t *examine(const void *context)
     return json_pack("{so}", "variables", variables);
 }
 
-int cli_slurm_check_mount(const char *mount, json_t *variables, struct stg_error *err)
+struct cli_bounded cli_slurm_mount_start(const char *mount, const json_t *variables)
 {
-    STG_AUTO_JSON json_t *result =
-        cli_bounded(examine, &(struct question){ mount, variables }, TIMEOUT_MS);
+    return cli_bounded_start(examine, &(struct question){ mount, variables }, TIMEOUT_MS);
+}
+
+int cli_slurm_mount_finish(struct cli_bounded started, const char *mount, json_t *variables,
+                           struct stg_error *err)
+{
+    STG_AUTO_JSON json_t *result = cli_bounded_finish(started);
     if (json_object_update(variables, json_object_get(result, "variables")) == 0)
         return 0;
     const char *node = getenv("SLURMD_NODENAME");

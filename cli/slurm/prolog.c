@@ -62,28 +62,52 @@ static int lease_and_wait(struct cli *cli, const char *words, const struct stg_d
     return rc < 0 ? rc : cli_slurm_wait(cli, id, deadline_ms - stg_now_ms(), job, err);
 }
 
-/* Gives the record the job's variables, unless the job was refused its datasets. */
-static int stage(struct cli *cli, const char *words, json_t *record, struct stg_error *err)
-{
-    struct stg_directive directive;
-    if (stg_directive_parse(words, &directive, err) < 0)
-        return -err->code;
-    if (cli_connect(cli, err) < 0)
-        return stg_fail(err, EINVAL, NULL, "%s", err->cause);
-    STG_AUTO_JSON json_t *job = NULL;
-    int rc = lease_and_wait(cli, words, &directive, &job, err);
-    if (rc < 0 && cli_outcome_is_refusal(err))
-        return rc;
-    STG_AUTO_JSON json_t *datasets = cli_outcome_datasets(&directive, job, NULL);
-    json_object_set_new(record, "variables",
-                        cli_outcome_variables(cli->config->view.mount, datasets));
-    return rc;
-}
-
 static void set_text(json_t *record, const char *key, char *text)
 {
     json_object_set_new(record, key, stg_json_from_text(text));
     free(text);
+}
+
+static json_t *variables_of(const char *mount, const struct stg_directive *directive,
+                            const json_t *job)
+{
+    STG_AUTO_JSON json_t *datasets = cli_outcome_datasets(directive, job, NULL);
+    return cli_outcome_variables(mount, datasets);
+}
+
+/* Fills the record, and fails with the first trouble. The mount is asked while the orchestrator
+ * is, so that their delays do not add up, and its versions serve if the orchestrator gives none. */
+static int stage(struct cli *cli, const char *words, const struct stg_directive *directive,
+                 json_t *record, struct stg_error *err)
+{
+    const char *mount = cli->config->view.mount;
+    STG_AUTO_JSON json_t *guessed = variables_of(mount, directive, NULL);
+    struct cli_bounded asked = cli_slurm_mount_start(mount, guessed);
+    STG_AUTO_JSON json_t *job = NULL;
+    int rc = lease_and_wait(cli, words, directive, &job, err);
+    struct stg_error trouble;
+    bool mounted = cli_slurm_mount_finish(asked, mount, guessed, &trouble) == 0;
+    if (rc < 0)
+        set_text(record, "warning", cli_outcome_warning(err));
+    if (rc < 0 && cli_outcome_is_refusal(err))
+        return rc;
+    json_object_set_new(record, "variables",
+                        job ? variables_of(mount, directive, job) : json_incref(guessed));
+    if (mounted)
+        return rc;
+    set_text(record, "node_warning", cli_outcome_text(&trouble));
+    if (rc == 0)
+        *err = trouble;
+    return -err->code;
+}
+
+static int fill_record(struct cli *cli, const char *words, json_t *record, struct stg_error *err)
+{
+    struct stg_directive directive;
+    if (stg_directive_parse(words, &directive, err) == 0 && cli_connect(cli, err) == 0)
+        return stage(cli, words, &directive, record, err);
+    set_text(record, "warning", cli_outcome_warning(err));
+    return -err->code;
 }
 
 /* A prolog that failed would have Slurm hold the job too, but drain the node. Slurm can't requeue
@@ -108,15 +132,7 @@ int cli_slurm_prolog(struct cli *cli, const char **operands, struct stg_error *e
         return stg_fail(err, EINVAL, "only Slurm runs this", "the prolog was given no job");
     STG_AUTO_JSON json_t *record = json_object();
     bool hold = cli_outcome_wants_hold(words);
-    int rc = stage(cli, words, record, err);
-    if (rc < 0)
-        set_text(record, "warning", cli_outcome_warning(err));
-    json_t *variables = json_object_get(record, "variables");
-    if (variables && (rc == 0 || !hold) &&
-        cli_slurm_check_mount(cli->config->view.mount, variables, err) < 0) {
-        set_text(record, "node_warning", cli_outcome_text(err));
-        rc = -err->code;
-    }
+    int rc = fill_record(cli, words, record, err);
     if (rc < 0)
         report(err);
     if (rc < 0 && hold)

@@ -63,7 +63,8 @@ static void add_burst_buffer(json_t *record, const char *mount)
 {
     STG_AUTO_JSON json_t *variables = *mount ? inherited_variables(mount) : json_object();
     struct stg_error err;
-    if (*mount && cli_slurm_check_mount(mount, variables, &err) < 0) {
+    if (*mount && cli_slurm_mount_finish(cli_slurm_mount_start(mount, variables), mount, variables,
+                                         &err) < 0) {
         STG_AUTO_FREE char *text = cli_outcome_text(&err);
         json_object_set_new(record, "node_warning", stg_json_from_text(text));
     }
