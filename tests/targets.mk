@@ -71,7 +71,7 @@ bench: ## measure speed and memory; BENCH=--help lists the sections and options
 	@$(MAKE) $(AGAIN) -s tool-rivals all $(TEST_TOOLS) tool-minio
 	@$(WITH_TOOLS) python3 -m bench --json $(BUILD)/bench.json $(BENCH)
 
-C_FILES := $(sort $(shell find $(PARTS) include tests -name '*.[ch]' 2>/dev/null))
+C_FILES := $(sort $(shell find $(PARTS) scheduler-hooks include tests -name '*.[ch]' 2>/dev/null))
 TIDY_STAMPS := $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 SHELL_FILES = $(shell grep -rlE '^.!/.*\b(ba)?sh$$' .ci tests examples scheduler-hooks)
 PYTHON_FOLDERS := tests examples

@@ -6,6 +6,7 @@ static const struct action {
     cli_slurm_action *run;
 } actions[] = {
     { "setup", 1, cli_slurm_setup },
+    { "check", 1, cli_slurm_check },
     { "prolog", 1, cli_slurm_prolog },
     { "epilog", 1, cli_slurm_epilog },
     { "task-prolog", 1, cli_slurm_task_prolog },
@@ -21,7 +22,7 @@ static const struct action {
 
 static int run(struct cli *cli, struct stg_error *err)
 {
-    static const char usage[] = "usage: shardstage slurm setup DIR";
+    static const char usage[] = "usage: shardstage slurm setup DIR | check SCRIPT";
     const char *name = cli->args.operands[0];
     for (size_t i = 0; i < STG_COUNT(actions); i++) {
         if (strcmp(actions[i].name, name) != 0)
@@ -36,12 +37,14 @@ static int run(struct cli *cli, struct stg_error *err)
 
 const struct cli_command cli_command_slurm = {
     .name = "slurm",
-    .operands = "setup DIR",
-    .summary = "Write the hooks that stage data for Slurm jobs",
-    .details = "DIR is the folder of slurm.conf, which then includes DIR/shardstage.slurm.conf. "
-               "The site's own files and settings are left alone, and setup says how to chain to "
-               "them. Run it again after an upgrade, or when the program or its configuration "
-               "has moved.",
+    .operands = "setup DIR | check SCRIPT",
+    .summary = "Write Slurm's hooks, or check a job's script",
+    .details =
+        "DIR is the folder of slurm.conf, which then includes DIR/shardstage.slurm.conf. "
+        "The site's own files and settings are left alone, and setup says how to chain to "
+        "them. Run it again after an upgrade, or when the program or its configuration "
+        "has moved.\n\n"
+        "check finds a #STAGE line that Slurm would ignore, and keys and names that are wrong.",
     .min_operands = 1,
     .max_operands = 6,
     .run = run,

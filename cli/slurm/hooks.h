@@ -1,4 +1,4 @@
-/* hooks.h - the actions of `shardstage slurm`. All but setup are for the scripts that it writes.
+/* hooks.h - the actions of `shardstage slurm`. All but two are for the scripts that it writes.
  *
  * Each takes its operands after the action's name, and returns as a command does. */
 #pragma once
@@ -8,6 +8,7 @@
 typedef int cli_slurm_action(struct cli *cli, const char **operands, struct stg_error *err);
 
 cli_slurm_action cli_slurm_setup; /* DIR */
+cli_slurm_action cli_slurm_check; /* SCRIPT */
 
 /* On a compute node. The operand is the folder of the jobs' records. */
 cli_slurm_action cli_slurm_prolog, cli_slurm_epilog, cli_slurm_task_prolog;

@@ -85,6 +85,25 @@ def test_a_folder_that_slurm_cannot_use_is_refused(sandbox, etc):
     assert os.listdir(etc) == ["a b"] and not os.listdir(etc / "a b")
 
 
+def test_check_finds_what_slurm_would_ignore(make_cluster, directory_store):
+    cluster = make_cluster()
+    cluster.run("add", "cc3m", directory_store.put_all("cc3m/", random_files(2, KIB, seed=1)))
+    scripts = {
+        "# Stage the data.\n##STAGE dataset=old\n#STAGE dataset=cc3m": (0, "cc3m@1: 2.0 KiB"),
+        "#STAEG dataset=cc3m": (2, "job:2: Slurm ignores"),
+        "# stage: dataset=cc3m": (2, "job:2: Slurm ignores"),
+        "  #STAGE dataset=cc3m": (2, "job:2: Slurm ignores"),
+        "set -e\n#STAGE dataset=cc3m": (2, "job:3: Slurm ignores a #STAGE after"),
+        "#STAGE dataset=cc3m wiat=1h": (2, "did you mean wait?"),
+        "#STAGE dataset=cc3n": (3, "did you mean cc3m?"),
+        "true": (2, "no #STAGE line"),
+    }
+    for lines, (status, hint) in scripts.items():
+        (cluster.root / "job").write_text(f"#!/bin/sh\n{lines}\n")
+        result = cluster.run("slurm", "check", "job", expect=status)
+        assert hint in result.stdout + result.stderr, lines
+
+
 def test_up_hands_the_callers_slurm_conf_to_its_orchestrator(make_cluster, scratch):
     env = {"SLURM_CONF": scratch / "slurm.conf"}
     cluster = make_cluster(env=env, settings={"slurm.squeue": "/bin/true"})
