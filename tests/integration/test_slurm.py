@@ -17,7 +17,7 @@ BEFORE_AND_AFTER_ALLOCATION = pytest.mark.parametrize(
 
 
 @pytest.mark.parametrize("way", ["directive", "option"])
-def test_a_job_holds_no_node_until_its_data_is_ready_and_then_needs_no_store(slurm, way):
+def test_a_job_holds_no_node_until_its_data_is_ready(slurm, way):
     name = slurm.add("set")
 
     with slurm.proxy.withheld():
