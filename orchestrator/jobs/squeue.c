@@ -62,8 +62,9 @@ static int read_output(int fd, const _Atomic bool *cancelled, char **text)
 int stg_squeue_run(const char *program, const char *slurm_conf, const char *format,
                    const _Atomic bool *cancelled, char **output, struct stg_error *err)
 {
-    char *const command[] = { (char *)program, "--all",        "--noheader", "--states=all",
-                              "--Format",      (char *)format, NULL };
+    /* Without --array, pending tasks that have ids of their own are folded into their array. */
+    char *const command[] = { (char *)program, "--all",    "--array",      "--noheader",
+                              "--states=all",  "--Format", (char *)format, NULL };
     int ends[2] = { -1, -1 };
     STG_AUTO_CLOSE int error_fd = memfd_create("squeue", MFD_CLOEXEC);
     int rc = error_fd < 0 || pipe2(ends, O_CLOEXEC) < 0 ? -errno : 0;

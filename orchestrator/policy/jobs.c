@@ -84,7 +84,7 @@ int stg_queue_parse(char *text, const char *mark, struct stg_queue_listing *out,
 {
     STG_AUTO_FREE struct stg_queued_job *jobs = NULL;
     size_t count = 0;
-    for (size_t room = 0; *(text += strspn(text, " \n")); count++) {
+    for (size_t room = 0; *(text += strspn(text, " \n"));) {
         char *fields[FIELDS];
         for (size_t i = 0; i < FIELDS; i++) {
             char *end = strstr(text, mark);
@@ -98,6 +98,8 @@ int stg_queue_parse(char *text, const char *mark, struct stg_queue_listing *out,
             jobs = stg_resize(jobs, room = 2 * room + 64, sizeof *jobs);
         if (!parse_job(fields, &jobs[count]))
             return stg_fail(err, EBADMSG, NULL, "it printed a job with the id '%s'", fields[ID]);
+        /* The tasks of an array that have no id of their own yet each repeat the array's. */
+        count += count == 0 || jobs[count].id != jobs[count - 1].id;
     }
     *out = (struct stg_queue_listing){ STG_TAKE(jobs), count };
     return 0;

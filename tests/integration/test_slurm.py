@@ -124,6 +124,24 @@ def test_an_array_downloads_once_and_keeps_its_version_across_a_refresh(make_slu
     slurm.wait_for_release(f"{name}@1")
 
 
+def test_an_array_waits_for_its_data_and_keeps_its_version_while_no_task_runs(slurm):
+    """By default, squeue folds the tasks that are staging into the rest of their array."""
+    name = slurm.add("set")
+
+    with slurm.proxy.withheld():
+        array = slurm.submit(READ, "--array=0-13", ask=f"dataset={name}")
+        array.task(0).wait_for_reason("BurstBufferStageIn")
+        slurm.wait_for_polls()
+        assert array.task(0).state == "PENDING"
+    array.task(0).wait_to_say("sum")
+    slurm.change(name)
+
+    for task in map(array.task, range(14)):
+        task.finish()
+        task.assert_read(f"{name}@1", FILES)
+        assert not task.warnings
+
+
 @BEFORE_AND_AFTER_ALLOCATION
 def test_a_requeued_job_keeps_its_version_and_its_data(make_slurm, way, hooks):
     slurm = make_slurm(hooks)
