@@ -73,7 +73,7 @@ bench: ## measure speed and memory; BENCH=--help lists the sections and options
 
 C_FILES := $(sort $(shell find $(PARTS) scheduler-hooks include tests -name '*.[ch]' 2>/dev/null))
 TIDY_STAMPS := $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
-SHELL_FILES = $(shell grep -rlE '^.!/.*\b(ba)?sh$$' .ci tests examples scheduler-hooks)
+SHELL_FILES = $(shell grep -rIlE '^.!/.*\b(ba)?sh$$' .ci tests examples scheduler-hooks)
 PYTHON_FOLDERS := tests examples
 
 lint: ## run clang-format, clang-tidy, shellcheck, ruff and mypy

@@ -61,6 +61,8 @@ struct stg_piece {
 
     struct stg_peer *asked[STG_ASKED_MAX]; /* those who answered without the bytes */
     unsigned asked_count;
+    unsigned misses; /* of those, how many said "not here" */
+    bool asked_twice;
     bool skip_fetchers;
     bool patient;     /* the store is no help, so even a slow node will do */
     unsigned rescues; /* times it was taken back from the store */

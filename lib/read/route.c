@@ -151,6 +151,16 @@ static bool send_to_fetcher(struct stg_piece *piece)
     return send_to(piece, peer, STG_READ_FETCH | (holder ? STG_READ_KEEP : 0));
 }
 
+/* A stripe that is moving can be missed at its new node just before it arrives, and at its old one
+ * just after it has left. So if all that were asked said "not here", they are asked once more. */
+static void forget_misses(struct stg_piece *piece)
+{
+    if (piece->asked_twice || piece->misses < 2 || piece->misses != piece->asked_count)
+        return;
+    piece->asked_twice = true;
+    piece->asked_count = piece->misses = 0;
+}
+
 /* With the store failing, a holder that was passed over is worth a try: it may only be slow, or be
  * back before its probe has shown it. */
 static bool send_to_last_hope(struct stg_piece *piece)
@@ -158,6 +168,7 @@ static bool send_to_last_hope(struct stg_piece *piece)
     if (piece->waiters == 0 || piece->last_hopes == LAST_HOPES_MAX)
         return false;
     piece->last_hopes++;
+    forget_misses(piece);
     piece->patient = true;
     struct stg_peer *holder = pick_holder(piece, STG_NODE_GONE);
     return holder && !holder->health.frozen && send_to(piece, holder, 0);
@@ -185,6 +196,7 @@ void stg_route(struct stg_piece *piece)
 
 bool stg_route_can_rescue(struct stg_piece *piece)
 {
+    forget_misses(piece);
     return piece->rescues < RESCUES_MAX && pick_holder(piece, STG_NODE_RESTING);
 }
 
@@ -210,8 +222,10 @@ void stg_route_after_refusal(struct stg_piece *piece, const struct stg_error *er
         stg_route_after_store(piece, error);
         return;
     }
-    if (piece->asked_count < STG_ASKED_MAX)
+    if (piece->asked_count < STG_ASKED_MAX && !was_asked(piece, peer)) {
         piece->asked[piece->asked_count++] = peer;
+        piece->misses += error->code == ENOENT;
+    }
     /* A node that sent bad bytes would send them again for a FETCH. */
     piece->skip_fetchers |= fetched || error->code != ENOENT;
     if (fetched && error->code == EHOSTUNREACH)

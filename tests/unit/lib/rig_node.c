@@ -90,10 +90,11 @@ static bool answer(const struct rig_connection *peer, const struct stg_wire_requ
     uint8_t bytes[STG_WIRE_FRAME_MAX];
     struct stg_writer out = { .buf = bytes, .len = sizeof bytes };
     bool held = node->slots & stg_slot_of(request->offset / request->object.stripe_size);
+    bool late = node->fault == RIG_LATE && (request->flags & STG_READ_FETCH || !node->late_reads++);
     if (request->type == STG_WIRE_SUSPECT) {
         node->suspicions++;
         stg_wire_put_header(&out, STG_WIRE_DONE, 0);
-    } else if (node->fault == RIG_EMPTY || !(held || request->flags & STG_READ_FETCH)) {
+    } else if (node->fault == RIG_EMPTY || late || !(held || request->flags & STG_READ_FETCH)) {
         stg_wire_put_error(&out, &(struct stg_error){ .code = ENOENT, .cause = "not here" });
     } else {
         *(held ? &node->served_bytes : &node->fetched_bytes) += request->length;

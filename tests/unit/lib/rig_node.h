@@ -14,6 +14,7 @@ enum rig_fault {
     RIG_SLOW,    /* greets at once, then sends a block every 50 ms */
     RIG_CORRUPT, /* its bytes do not match its checksums */
     RIG_EMPTY,   /* has nothing, and cannot fetch */
+    RIG_LATE,    /* cannot fetch, and has nothing at the first time of asking */
     RIG_LAGGING, /* sends a block every 5 ms, which no deadline catches */
 };
 
@@ -32,6 +33,7 @@ struct rig_node {
     _Atomic uint64_t served_bytes;  /* of its own slots */
     _Atomic uint64_t fetched_bytes; /* of others */
     _Atomic unsigned suspicions;
+    _Atomic unsigned late_reads;
 
     int port;
     int listener;

@@ -195,6 +195,14 @@ static void a_node_that_returns_is_used_again(void **state)
     assert_eventually(rig_read(stream, 0, 1) == 0 && rig->nodes[0].served_bytes > 0);
 }
 
+static void a_stripe_that_was_missed_at_both_ends_of_a_move_is_found(void **state)
+{
+    RIG(NEAR_AND_FAR, .view = "read_ahead = 0", .store_off = true);
+    rig->nodes[0].fault = RIG_LATE;
+    rig->nodes[1].fault = RIG_EMPTY;
+    assert_int_equal(rig_read(stream, 0, 1), 0);
+}
+
 static void with_no_source_left_a_read_fails_and_never_gives_other_bytes(void **state)
 {
     RIG(NEAR_AND_FAR, .store_off = true);
@@ -281,6 +289,7 @@ int main(void)
         cmocka_unit_test(a_node_far_slower_than_the_others_is_read_around),
         cmocka_unit_test(a_slow_node_serves_when_nothing_else_can),
         cmocka_unit_test(a_node_that_returns_is_used_again),
+        cmocka_unit_test(a_stripe_that_was_missed_at_both_ends_of_a_move_is_found),
         cmocka_unit_test(with_no_source_left_a_read_fails_and_never_gives_other_bytes),
         cmocka_unit_test(a_replaced_object_gives_only_its_cached_bytes),
         cmocka_unit_test(a_waiting_read_ends_when_its_caller_leaves_or_the_reader_stops),
