@@ -4,6 +4,7 @@
 #include "catalog/roster.h"
 #include "catalog/schema.h"
 #include "catalog/tallies.h"
+#include "shardstage/api.h"
 #include "shardstage/system.h"
 
 STG_DEFINE_AUTO(struct stg_catalog *, stg_catalog_close)
@@ -64,4 +65,12 @@ int stg_catalog_commit(struct stg_catalog *catalog, struct stg_error *err)
     for (size_t i = 0; i < catalog->cluster.count && rc == 0; i++)
         catalog->cluster.nodes[i]->dirty = false;
     return rc;
+}
+
+char *stg_catalog_error_text(const struct stg_error *error)
+{
+    if (!error)
+        return NULL;
+    STG_AUTO_JSON json_t *json = stg_json_from_error(error);
+    return json_dumps(json, JSON_COMPACT);
 }

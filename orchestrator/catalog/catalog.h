@@ -34,3 +34,6 @@ void stg_catalog_close(struct stg_catalog *catalog); /* accepts NULL */
 void stg_catalog_begin(struct stg_catalog *catalog, bool durable);
 int stg_catalog_commit(struct stg_catalog *catalog, struct stg_error *err);
 void stg_catalog_rollback(struct stg_catalog *catalog);
+
+/* An error as the catalog stores it, for the caller to free; NULL for NULL. */
+char *stg_catalog_error_text(const struct stg_error *error);

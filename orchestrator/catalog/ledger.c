@@ -202,17 +202,12 @@ static bool same_holding(const struct stg_holding *a, const struct stg_holding *
            a->retry_ms == b->retry_ms && a->failed == b->failed && a->user == b->user;
 }
 
-static uint64_t charge(const struct stg_placement *placement, uint64_t slots)
-{
-    return stg_slots_charge(placement->size, placement->stripe_size, slots);
-}
-
 static void book(const struct stg_placement *placement, const struct stg_holding *holding, int sign)
 {
     if (!holding->drive)
         return;
-    holding->drive->reserved_bytes += sign * charge(placement, holding->keep);
-    holding->drive->wanted_bytes += sign * charge(placement, holding->want);
+    holding->drive->reserved_bytes += sign * stg_placement_charge(placement, holding->keep);
+    holding->drive->wanted_bytes += sign * stg_placement_charge(placement, holding->want);
     holding->node->dirty = true;
 }
 
@@ -285,7 +280,7 @@ static void save_object(struct stg_db *db, const struct stg_record *record, bool
         return;
     uint64_t charged_bytes = 0;
     for (size_t i = 0; i < now->count; i++)
-        charged_bytes += charge(now, now->holdings[i].keep);
+        charged_bytes += stg_placement_charge(now, now->holdings[i].keep);
     stg_db_run(db,
                "UPDATE objects SET layout = ?, status = ?, completed = ?, cached = ?, charged = ?"
                " WHERE id = ?",

@@ -1,6 +1,7 @@
 #include "http/state.h"
 
 #include "shardstage/system.h"
+#include "timer.h"
 
 #include <errno.h>
 #include <event2/buffer.h>
@@ -27,9 +28,7 @@ struct stg_call *stg_call_new(struct stg_server *server, struct evhttp_request *
     call->server = server;
     call->request = request;
     call->arrived_ms = stg_now_ms();
-    call->timer = evtimer_new(server->setup.base, on_timer, call);
-    if (!call->timer)
-        abort();
+    call->timer = stg_timer_new(server->setup.base, on_timer, call);
     LIST_INSERT_HEAD(&server->running, call, link);
     return call;
 }
@@ -59,19 +58,13 @@ int64_t stg_call_query(const struct stg_call *call, const char *name)
     return STG_MAX(number, 0);
 }
 
-static void set_timer(struct stg_call *call, int64_t delay_ms)
-{
-    struct timeval delay = { .tv_sec = delay_ms / 1000, .tv_usec = delay_ms % 1000 * 1000 };
-    evtimer_add(call->timer, &delay);
-}
-
 int stg_call_wait(struct stg_call *call, enum stg_topic topic, int64_t deadline_ms,
                   stg_handler *handler)
 {
     call->handler = handler;
     call->woken = false;
     move_to(call, &call->server->waiting[topic]);
-    set_timer(call, STG_MAX(deadline_ms - stg_now_ms(), 0) + 1);
+    stg_timer_set(call->timer, STG_MAX(deadline_ms - stg_now_ms(), 0) + 1);
     return STG_CALL_WAITS;
 }
 
@@ -86,7 +79,7 @@ void stg_server_wake(struct stg_server *server, enum stg_topic topic,
     LIST_FOREACH (call, &server->waiting[topic], link) {
         if (!call->woken && (!filter || filter(server->setup.service, call))) {
             call->woken = true;
-            set_timer(call, delay_ms);
+            stg_timer_set(call->timer, delay_ms);
         }
     }
 }

@@ -4,8 +4,8 @@
 #include "jobs/queue.h"
 #include "jobs/reconcile.h"
 #include "shardstage/system.h"
+#include "timer.h"
 #include "work/admission.h"
-#include "work/tasks.h"
 
 #define TICK_MS 1000
 #define RETRIES_MAX 32       /* versions in one round; those behind them wait for their turn */
@@ -26,8 +26,7 @@ struct stg_lookahead {
 static void on_admitted(struct stg_service *service, const struct stg_admission *request,
                         const struct stg_error *error)
 {
-    STG_AUTO_JSON json_t *json = error ? stg_json_from_error(error) : NULL;
-    STG_AUTO_FREE char *text = json ? json_dumps(json, JSON_COMPACT) : NULL;
+    STG_AUTO_FREE char *text = stg_catalog_error_text(error);
     stg_db_run(
         service->catalog->db,
         "UPDATE wants SET state = ?, refusal = ? WHERE version = ? AND partial = ? AND state = ?",
@@ -133,7 +132,7 @@ struct stg_lookahead *stg_lookahead_new(struct stg_service *service)
 {
     struct stg_lookahead *lookahead = stg_alloc(1, sizeof *lookahead);
     lookahead->service = service;
-    lookahead->timer = stg_timer_new(service, on_turn, lookahead);
+    lookahead->timer = stg_timer_new(service->base, on_turn, lookahead);
     stg_timer_set(lookahead->timer, 0);
     return lookahead;
 }

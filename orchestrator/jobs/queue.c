@@ -4,7 +4,7 @@
 #include "jobs/squeue.h"
 #include "routes/describe.h"
 #include "shardstage/system.h"
-#include "work/tasks.h"
+#include "timer.h"
 #include "work/threads.h"
 
 #define USUAL_CONF "/etc/slurm/slurm.conf"
@@ -115,7 +115,7 @@ struct stg_queue *stg_queue_new(struct stg_service *service)
 {
     struct stg_queue *queue = stg_alloc(1, sizeof *queue);
     queue->service = service;
-    queue->timer = stg_timer_new(service, on_due, queue);
+    queue->timer = stg_timer_new(service->base, on_due, queue);
     stg_timer_set(queue->timer, 0);
     return queue;
 }

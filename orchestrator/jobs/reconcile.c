@@ -11,8 +11,7 @@
 
 static void record_error(struct stg_db *db, int64_t job, const struct stg_error *error)
 {
-    STG_AUTO_JSON json_t *json = error ? stg_json_from_error(error) : NULL;
-    STG_AUTO_FREE char *text = json ? json_dumps(json, JSON_COMPACT) : NULL;
+    STG_AUTO_FREE char *text = stg_catalog_error_text(error);
     stg_db_run(db, "UPDATE jobs SET error = ?1 WHERE id = ?2 AND error IS NOT ?1", text, job);
 }
 

@@ -70,6 +70,11 @@ struct stg_placement {
     uint64_t cached_bytes; /* of one copy, on nodes that are up */
 };
 
+static inline uint64_t stg_placement_charge(const struct stg_placement *placement, uint64_t slots)
+{
+    return stg_slots_charge(placement->size, placement->stripe_size, slots);
+}
+
 enum stg_fit {
     STG_FITS,
     STG_NO_ROOM,  /* evicting might help */

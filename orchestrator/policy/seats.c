@@ -13,11 +13,6 @@ struct stg_holding *stg_seat_find(const struct stg_placement *placement,
     return NULL;
 }
 
-static uint64_t charge(const struct stg_placement *placement, uint64_t slots)
-{
-    return stg_slots_charge(placement->size, placement->stripe_size, slots);
-}
-
 /* The emptiest drive that could take the whole object, since a node keeps it in one file; failing
  * that, the one with the most room. */
 static struct stg_drive *best_drive(const struct stg_node *node, uint64_t object_bytes)
@@ -42,11 +37,13 @@ struct stg_drive *stg_seat_drive(const struct stg_placement *placement, const st
 {
     const struct stg_holding *holding = stg_seat_find(placement, node);
     if (!holding || !holding->drive || !(holding->want | holding->keep | holding->bytes)) {
-        struct stg_drive *drive = best_drive(node, charge(placement, UINT64_MAX));
-        return drive && stg_drive_room(drive) >= charge(placement, slots) ? drive : NULL;
+        struct stg_drive *drive = best_drive(node, stg_placement_charge(placement, UINT64_MAX));
+        return drive && stg_drive_room(drive) >= stg_placement_charge(placement, slots) ? drive
+                                                                                        : NULL;
     }
-    uint64_t needed = charge(placement, holding->want | (holding->have & holding->keep) | slots);
-    uint64_t room = stg_drive_room(holding->drive) + charge(placement, holding->keep);
+    uint64_t needed =
+        stg_placement_charge(placement, holding->want | (holding->have & holding->keep) | slots);
+    uint64_t room = stg_drive_room(holding->drive) + stg_placement_charge(placement, holding->keep);
     return needed <= room ? holding->drive : NULL;
 }
 

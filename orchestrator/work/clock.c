@@ -3,10 +3,10 @@
 #include "catalog/claims.h"
 #include "catalog/roster.h"
 #include "shardstage/system.h"
+#include "timer.h"
 #include "work/admission.h"
 #include "work/listing.h"
 #include "work/names.h"
-#include "work/tasks.h"
 
 #define TICK_MS 250
 #define RETRIES_PER_TICK 1024
@@ -117,7 +117,7 @@ int stg_clock_start(struct stg_service *service, struct stg_clock **out, struct 
     struct stg_clock *clock = stg_alloc(1, sizeof *clock);
     clock->service = service;
     clock->ticked_ms = clock->people_ms = stg_now_ms();
-    clock->timer = stg_timer_new(service, on_tick, clock);
+    clock->timer = stg_timer_new(service->base, on_tick, clock);
     stg_timer_set(clock->timer, 0);
     *out = clock;
     return 0;

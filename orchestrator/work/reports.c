@@ -30,8 +30,7 @@ static char *end_order(struct stg_holding *holding, const json_t *report)
         return NULL;
     if (code != ESTALE)
         stg_error_wrap(&error, "node %s", holding->node->name);
-    STG_AUTO_JSON json_t *json = stg_json_from_error(&error);
-    return json_dumps(json, JSON_COMPACT);
+    return stg_catalog_error_text(&error);
 }
 
 static void count_damage(struct stg_db *db, const struct stg_record *record, int64_t stripes)

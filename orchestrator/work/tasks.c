@@ -1,6 +1,7 @@
 #include "work/tasks.h"
 
 #include "shardstage/system.h"
+#include "timer.h"
 
 struct lane {
     struct stg_service *service;
@@ -11,21 +12,6 @@ struct lane {
 struct stg_tasks {
     struct lane lanes[STG_LANES];
 };
-
-struct event *stg_timer_new(struct stg_service *service, event_callback_fn callback, void *context)
-{
-    struct event *timer = evtimer_new(service->base, callback, context);
-    if (!timer)
-        abort();
-    return timer;
-}
-
-void stg_timer_set(struct event *timer, int64_t delay_ms)
-{
-    delay_ms = STG_MAX(delay_ms, 0);
-    struct timeval delay = { .tv_sec = delay_ms / 1000, .tv_usec = delay_ms % 1000 * 1000 };
-    evtimer_add(timer, &delay);
-}
 
 static void end_task(struct stg_service *service, struct stg_task *task,
                      const struct stg_error *error)
@@ -68,7 +54,7 @@ struct stg_tasks *stg_tasks_new(struct stg_service *service)
     struct stg_tasks *tasks = stg_alloc(1, sizeof *tasks);
     for (struct lane *lane = tasks->lanes; lane < tasks->lanes + STG_LANES; lane++) {
         lane->service = service;
-        lane->timer = stg_timer_new(service, on_turn, lane);
+        lane->timer = stg_timer_new(service->base, on_turn, lane);
         STAILQ_INIT(&lane->queue);
     }
     return tasks;

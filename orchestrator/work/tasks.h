@@ -29,7 +29,3 @@ void stg_tasks_free(struct stg_tasks *tasks); /* drops what is unfinished; accep
 
 /* Returns what a handler should. */
 int stg_tasks_add(struct stg_tasks *tasks, enum stg_lane lane, struct stg_task *task);
-
-/* A timer that runs after the loop has served what is ready. */
-struct event *stg_timer_new(struct stg_service *service, event_callback_fn callback, void *context);
-void stg_timer_set(struct event *timer, int64_t delay_ms);

@@ -1,6 +1,6 @@
 #include "work/threads.h"
 
-#include "work/tasks.h"
+#include "timer.h"
 
 struct stg_threads {
     struct stg_service *service;
@@ -52,7 +52,7 @@ static void *run(void *context)
 int stg_thread_start(struct stg_threads *threads, struct stg_thread *thread, struct stg_error *err)
 {
     thread->threads = threads;
-    thread->ended = stg_timer_new(threads->service, on_ended, thread);
+    thread->ended = stg_timer_new(threads->service->base, on_ended, thread);
     int code = pthread_create(&thread->id, NULL, run, thread);
     if (code != 0) {
         event_free(thread->ended);

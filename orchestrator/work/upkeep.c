@@ -3,10 +3,10 @@
 #include "catalog/claims.h"
 #include "catalog/space.h"
 #include "shardstage/system.h"
+#include "timer.h"
 #include "work/admission.h"
 #include "work/listing.h"
 #include "work/quotas.h"
-#include "work/tasks.h"
 
 #define RETRY_INTERVAL_MS 3000
 #define PINS_PAUSE_MAX_MS 600000
@@ -290,7 +290,7 @@ struct stg_upkeep *stg_upkeep_new(struct stg_service *service)
 {
     struct stg_upkeep *upkeep = stg_alloc(1, sizeof *upkeep);
     upkeep->service = service;
-    upkeep->timer = stg_timer_new(service, on_turn, upkeep);
+    upkeep->timer = stg_timer_new(service->base, on_turn, upkeep);
     upkeep->rebalanced = -1;
     return upkeep;
 }
