@@ -128,9 +128,9 @@ static int status_of(int code)
         int code;
         int status;
     } statuses[] = {
-        { EINVAL, 400 },    { EACCES, 403 }, { EPERM, 403 }, { ENOENT, 404 },
-        { EEXIST, 409 },    { EBUSY, 409 },  { E2BIG, 413 }, { EHOSTUNREACH, 503 },
-        { ETIMEDOUT, 504 }, { ENOSPC, 507 },
+        { EINVAL, 400 },    { EACCES, 403 }, { EPERM, 403 },  { ENOENT, 404 },
+        { EEXIST, 409 },    { EBUSY, 409 },  { E2BIG, 413 },  { EHOSTUNREACH, 503 },
+        { ETIMEDOUT, 504 }, { ENOSPC, 507 }, { EDQUOT, 507 },
     };
     for (size_t i = 0; i < STG_COUNT(statuses); i++)
         if (statuses[i].code == code)

@@ -126,3 +126,15 @@ def test_a_second_node_with_a_name_that_is_in_use_is_turned_away(cluster, direct
     assert any("another node is called cache-1" in line for line in twin.stderr)
     assert cluster.json("nodes") == before
     assert cluster.show("set")["state"] == "ready"
+
+
+def test_over_quota_is_a_lack_of_space_and_not_a_fault_of_the_server(make_cluster, directory_store):
+    cluster = make_cluster()
+    cluster.run("add", "set", directory_store.put_all("set/", {"a": bytes(8192)}))
+    with cluster.config.open("a") as config:
+        config.write("\n[quota *]\nbytes = 4K\n")
+    cluster.up()
+
+    status, reply = control.call(cluster, "POST", "/v1/datasets/set/pin")
+
+    assert (status, reply["error"]["code"]) == (507, "EDQUOT")
