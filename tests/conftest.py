@@ -10,6 +10,7 @@ from support.cluster import Cluster
 from support.faulty_s3 import FaultyS3
 from support.minio import Minio
 from support.sandbox import Sandbox, copy_programs
+from support.servers import ChosenServer
 from support.site import Site
 from support.slurm import ALL_HOOKS, SlurmSite
 from support.stores import Directory
@@ -51,7 +52,7 @@ def programs():
 
 @pytest.fixture(scope="session")
 def minio():
-    """One server for many tests: never stop it."""
+    """For what only MinIO can show, whichever server this run is for. Never stop it."""
     needs.minio()
     with Minio() as server:
         yield server
@@ -59,21 +60,40 @@ def minio():
 
 @pytest.fixture
 def private_minio():
-    """A server that this test may stop() and start()."""
+    """A MinIO that this test may stop() and start()."""
     needs.minio()
     with Minio() as server:
         yield server
 
 
-@pytest.fixture
-def bucket(minio):
-    return minio.new_bucket()
+@pytest.fixture(scope="session")
+def s3_server(request):
+    """One server for many tests, of the kind that this run is for: never stop it."""
+    if ChosenServer is Minio:
+        yield request.getfixturevalue("minio")
+        return
+    needs.s3_server()
+    with ChosenServer() as server:
+        yield server
 
 
 @pytest.fixture
-def proxy(minio):
+def private_s3_server():
+    """A server of that kind that this test may stop() and start()."""
+    needs.s3_server()
+    with ChosenServer() as server:
+        yield server
+
+
+@pytest.fixture
+def bucket(s3_server):
+    return s3_server.new_bucket()
+
+
+@pytest.fixture
+def proxy(s3_server):
     """Records and disturbs the requests of a cluster that is made with env=proxy.env."""
-    with FaultyS3(minio) as faulty:
+    with FaultyS3(s3_server) as faulty:
         yield faulty
 
 
@@ -92,7 +112,7 @@ def store(request):
 def private_store(request):
     """The same, for a test that uses `with private_store.switched_off()`."""
     if machine.which("minio"):
-        return request.getfixturevalue("private_minio").new_bucket()
+        return request.getfixturevalue("private_s3_server").new_bucket()
     return request.getfixturevalue("directory_store")
 
 

@@ -6,6 +6,8 @@
 # conda-forge environments, which every BUILD shares.
 TOOLS ?= $(CURDIR)/build/tools
 DEMO_SIZE ?= 512M
+# The S3 server of the end-to-end tests: minio, garage or seaweedfs.
+STORE ?= minio
 
 RUN_NEEDS := $(BUILD_NEEDS) fusermount3:fuse3 python3:python3
 NETWORK_NEEDS := ip:iproute2 munged:munge
@@ -19,21 +21,24 @@ DEBIAN_PYTEST := /usr/lib/python3/dist-packages/pytest:python3-pytest \
 
 # ruff and mypy are held to one series, since each new one finds new faults. `nomkl` saves 1 GB.
 CONDA_minio := minio-server
+CONDA_garage := 'garage>=2'
+CONDA_seaweedfs := 'seaweedfs>=4.18'
 CONDA_python := python=3.12 pytest pytest-xdist ruff=0.16 mypy=1.20 webdataset \
 	'pytorch=*=cpu_generic*' nomkl
 CONDA_rivals := rclone s5cmd
 CONDA_fuse := 'libfuse3>=3.17'
 
 AGAIN = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$$(nproc))
-WITH_TOOLS := PATH="$(TOOLS)/python/bin:$$PATH:$(TOOLS)/minio/bin:$(TOOLS)/rivals/bin" \
+WITH_TOOLS := PATH="$(TOOLS)/python/bin:$$PATH:$(TOOLS)/minio/bin:$(TOOLS)/$(STORE)/bin:$(TOOLS)/rivals/bin" \
+	SHARDSTAGE_TEST_STORE=$(STORE) \
 	PYTHONPATH="$(CURDIR)/tests" SHARDSTAGE_TEST_BIN="$(abspath $(BUILD))/bin" \
 	AWS_EC2_METADATA_DISABLED=true
 HAS_PYTEST := $(WITH_TOOLS) python3 -c 'import pytest' 2>/dev/null
 
 .PHONY: demo test test-set-up test-newer-fuse newer-fuse-programs bench lint lint-c lint-scripts \
-	format tool-minio tool-python tool-rivals tool-fuse
+	format tool-minio tool-python tool-rivals tool-fuse tool-garage tool-seaweedfs test-stores
 
-tool-python tool-rivals tool-fuse: tool-%:
+tool-python tool-rivals tool-fuse tool-garage tool-seaweedfs: tool-%:
 	@$(SET_UP) conda "$(TOOLS)/$*" $(CONDA_$*)
 
 tool-minio:
@@ -48,12 +53,16 @@ demo: ## stage and read sample shards, installing what that needs
 test-set-up:
 	@$(SET_UP) apt $(TEST_NEEDS)
 	@echo "Building into $(BUILD)"
-	@$(MAKE) $(AGAIN) -s tool-python test-programs tool-minio
+	@$(MAKE) $(AGAIN) -s tool-python test-programs tool-minio tool-$(STORE)
 	@$(HAS_PYTEST) || $(SET_UP) apt $(DEBIAN_PYTEST)
 
 test: test-set-up ## run all tests, installing what they need; PYTEST="-k NAME" picks some
 	@$(WITH_TOOLS) $$($(HAS_PYTEST) && echo python3 || echo /usr/bin/python3) \
 		-m support.runner $(UNIT_TESTS) --pytest="$$PYTEST"
+
+test-stores: ## run the end-to-end tests on Garage and on SeaweedFS
+	+@$(MAKE) --no-print-directory test STORE=garage UNIT_TESTS=
+	+@$(MAKE) --no-print-directory test STORE=seaweedfs UNIT_TESTS=
 
 # libfuse has its own passthrough calls from 3.17 on, which the view uses in place of its adapter.
 NEWER_FUSE = PKG_CONFIG_PATH="$(TOOLS)/fuse/lib/pkgconfig" $(MAKE) --no-print-directory \

@@ -108,6 +108,15 @@ static enum stg_s3_fault transport_fault(CURLcode result)
     }
 }
 
+/* Garage has one code for all that is wrong with a request's keys. */
+static enum stg_s3_fault denial(const struct stg_s3_reply *reply)
+{
+    if (strstr(reply->message, "Forbidden: No such key"))
+        return STG_S3_BAD_KEY;
+    return strstr(reply->message, "Forbidden: Invalid signature") ? STG_S3_BAD_SECRET
+                                                                  : STG_S3_DENIED;
+}
+
 enum stg_s3_fault stg_s3_fault_of(const struct stg_s3_reply *reply)
 {
     long status = reply->status;
@@ -122,7 +131,7 @@ enum stg_s3_fault stg_s3_fault_of(const struct stg_s3_reply *reply)
     if (status == 412 || status == 416)
         return STG_S3_REPLACED;
     if (status == 401 || status == 403)
-        return STG_S3_DENIED;
+        return denial(reply);
     if (status / 100 == 3 && reply->region.text[0])
         return STG_S3_WRONG_REGION;
     /* A bare 404 comes from a proxy or a web server, and says nothing about the object. */

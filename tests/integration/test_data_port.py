@@ -155,10 +155,10 @@ def test_a_client_that_vanishes_mid_reply_harms_nothing(make_node):
 
 
 @pytest.mark.parametrize("flags", [FETCH, FETCH | KEEP])
-def test_many_readers_that_miss_one_stripe_cause_one_fetch(minio, bucket, make_node, flags):
+def test_many_readers_that_miss_one_stripe_cause_one_fetch(s3_server, bucket, make_node, flags):
     bucket.put("shard", BYTES)
     item = Object(bucket.url("shard"), hashlib.md5(BYTES).hexdigest(), len(BYTES))
-    with FaultyS3(minio) as proxy:
+    with FaultyS3(s3_server) as proxy:
         node = make_node(proxy.env)
         clients = {offset: node.connect(f"gpu{offset}") for offset in range(0, 4 * MIB, 150_000)}
         all_have_asked = threading.Event()

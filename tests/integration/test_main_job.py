@@ -4,16 +4,18 @@ from support import loader, needs
 from support.shards import KIB, digests, tree_digests, webdataset_shards
 
 
-def test_pytorch_reads_pinned_shards_by_passthrough_with_minio_off(private_minio, make_cluster):
+def test_pytorch_reads_pinned_shards_by_passthrough_with_the_store_off(
+    private_s3_server, make_cluster
+):
     needs.passthrough()
-    bucket = private_minio.new_bucket()
+    bucket = private_s3_server.new_bucket()
     # Each shard is longer than one stripe.
     shards = webdataset_shards(4, samples=100, sample_size=90 * KIB)
     bucket.put_all("cc3m/", shards)
     cluster = make_cluster(store=bucket)
 
     cluster.run("pin", "cc3m", bucket.url("cc3m/{00000..00003}.tar"))
-    private_minio.stop()
+    private_s3_server.stop()
 
     folder = cluster.path("cc3m")
     job = loader.command("--shards", f"{folder}/{{00000..00003}}.tar", "--epochs", 2)

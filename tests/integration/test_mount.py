@@ -201,10 +201,12 @@ def test_a_version_with_an_open_file_is_not_evicted(cluster, store):
     assert_identical(cluster.path("set"), FILES)
 
 
-def test_a_scan_is_read_ahead_from_the_store_and_random_reads_are_not(minio, bucket, make_cluster):
+def test_a_scan_is_read_ahead_from_the_store_and_random_reads_are_not(
+    s3_server, bucket, make_cluster
+):
     needs.fuse()
     data = random_bytes(32 * MIB)
-    with FaultyS3(minio) as proxy:
+    with FaultyS3(s3_server) as proxy:
         cluster = make_cluster(env=proxy.env)
         cluster.run("add", "set", bucket.put_all("set/", {"scan": data, "seek": data}))
         folder = cluster.path("set")

@@ -17,10 +17,9 @@ DATA = random.Random(1).randbytes(MIB)
 
 
 @pytest.fixture
-def proxy(minio, sandbox):
-    with FaultyS3(minio) as faulty:
-        sandbox.env |= faulty.env
-        yield faulty
+def proxy(proxy, sandbox):
+    sandbox.env |= proxy.env
+    return proxy
 
 
 @pytest.fixture
@@ -28,11 +27,11 @@ def source(bucket):
     return bucket.put_all("d/", {"a.tar": DATA})
 
 
-def write_keys(path, minio, extra=""):
+def write_keys(path, s3_server, extra=""):
     path.parent.mkdir(exist_ok=True)
     path.write_text(
-        f"[default]\naws_access_key_id = {minio.access_key}\n"
-        f"aws_secret_access_key = {minio.secret_key}\n{extra}"
+        f"[default]\naws_access_key_id = {s3_server.access_key}\n"
+        f"aws_secret_access_key = {s3_server.secret_key}\n{extra}"
     )
 
 
@@ -50,15 +49,15 @@ def test_awkward_keys_keep_every_byte(sandbox, bucket):
     assert probe(sandbox, bucket.put_all("d +%/", files), page_size=1).files == files
 
 
-def test_a_wrong_bucket_or_endpoint_is_named_with_a_remedy(sandbox, minio):
+def test_a_wrong_bucket_or_endpoint_is_named_with_a_remedy(sandbox, s3_server):
     refusing = sandbox.env["AWS_ENDPOINT_URL"]
-    sandbox.env |= minio.env
+    sandbox.env |= s3_server.env
     for name in ("d/", "d/a.tar", "d/{a,b}.tar"):
         message = probe(sandbox, f"s3://absent/{name}", expect=3).message
         assert "no such bucket" in message and "s3://absent/d/" in message
     message = probe(sandbox, "s3://absent/", expect=7, endpoint=refusing, timeout="200ms").message
     assert refusing in message and "check the store's endpoint" in message
-    tls = minio.endpoint.replace("http:", "https:")
+    tls = s3_server.endpoint.replace("http:", "https:")
     message = probe(sandbox, "s3://absent/", expect=7, endpoint=tls, timeout="200ms").message
     assert "needs http://" in message
 
@@ -187,15 +186,15 @@ def test_each_fault_of_credentials_has_its_message(sandbox, proxy, source, name,
     assert "not-the-secret" not in message and proxy.server.secret_key not in message
 
 
-def test_settings_come_from_profile_files_as_people_save_them(sandbox, minio, source):
+def test_settings_come_from_profile_files_as_people_save_them(sandbox, s3_server, source):
     (sandbox.home / ".aws").mkdir()
     (sandbox.home / ".aws/config").write_text(
         "\ufeff[profile lab]\r\nservices = local\r\n\r\n"
-        f"[services local]\r\ns3 =\r\n  endpoint_url = {minio.endpoint}\r\n"
+        f"[services local]\r\ns3 =\r\n  endpoint_url = {s3_server.endpoint}\r\n"
     )
     (sandbox.home / ".aws/credentials").write_text(
-        f"\ufeff# keys\r\n[ lab ]\r\n AWS_Access_Key_Id={minio.access_key} \r\n"
-        f"aws_secret_access_key =\t{minio.secret_key}\r\n"
+        f"\ufeff# keys\r\n[ lab ]\r\n AWS_Access_Key_Id={s3_server.access_key} \r\n"
+        f"aws_secret_access_key =\t{s3_server.secret_key}\r\n"
     )
     env = {"AWS_ENDPOINT_URL": None, "AWS_PROFILE": "lab"}
     # Should the profile's endpoint be missed, the request must still stay on this machine.
@@ -240,22 +239,24 @@ def test_expired_keys_are_waited_out_and_renewed_without_a_restart(sandbox, prox
     assert [read.status for read in proxy.reads] == [400, 400, 206]
 
 
-def test_an_anonymous_store_reads_one_object_without_leave_to_list(sandbox, proxy, bucket, source):
+def test_an_anonymous_store_reads_one_object_without_leave_to_list(sandbox, minio):
+    bucket = minio.new_bucket()
+    source = bucket.put_all("d/", {"a.tar": DATA})
+    sandbox.env |= minio.env | {"AWS_SECRET_ACCESS_KEY": "never used"}
     policy = (
         '{"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Principal": "*",'
         f'"Action": "s3:GetObject", "Resource": "arn:aws:s3:::{bucket.name}/*"}}]}}'
     )
-    proxy.server.client.request("PUT", f"/{bucket.name}", policy.encode(), {"policy": ""})
+    minio.client.request("PUT", f"/{bucket.name}", policy.encode(), {"policy": ""})
     files = {f"{n:02}": b"x" * n for n in range(40)}
     many = bucket.put_all("many/", files)
     assert probe(sandbox, source + "a.tar", anonymous="yes").files == {"a.tar": DATA}
     assert probe(sandbox, many + "{00..39}", anonymous="yes").files == files
     assert "s3:ListBucket" in probe(sandbox, source, expect=4, anonymous="yes").message
-    assert not any("authorization" in request.headers for request in proxy.requests)
 
 
-def test_a_proxy_is_used_unless_the_host_is_exempt(sandbox, minio, proxy, source):
-    env = minio.env | {"http_proxy": proxy.endpoint}
+def test_a_proxy_is_used_unless_the_host_is_exempt(sandbox, s3_server, proxy, source):
+    env = s3_server.env | {"http_proxy": proxy.endpoint}
     assert probe(sandbox, source, env=env | {"no_proxy": "127.0.0.1"}).files
     assert not proxy.requests
     assert probe(sandbox, source, env=env).files == {"a.tar": DATA}
@@ -299,9 +300,9 @@ def certificate(tmp_path_factory):
     return folder / "cert.pem", folder / "key.pem"
 
 
-def test_tls_needs_a_trusted_certificate_for_that_host(sandbox, minio, source, certificate):
+def test_tls_needs_a_trusted_certificate_for_that_host(sandbox, s3_server, source, certificate):
     authority = certificate[0]
-    with FaultyS3(minio, certificate) as proxy:
+    with FaultyS3(s3_server, certificate) as proxy:
         sandbox.env |= proxy.env
         assert "not trusted" in probe(sandbox, source, expect=2).message
         other_name = {"endpoint": f"https://localhost:{proxy.port}", "ca_file": authority}

@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from support.faulty_s3 import FaultyS3, is_listing
+from support.faulty_s3 import is_listing
 from support.paper_bucket import PaperBucket, listing_page, token
 from support.probe import probe
 
@@ -66,10 +66,9 @@ def filled(request, sandbox):
 
 
 @pytest.fixture
-def proxy(minio, sandbox):
-    with FaultyS3(minio) as faulty:
-        sandbox.env |= faulty.env
-        yield faulty
+def proxy(proxy, sandbox):
+    sandbox.env |= proxy.env
+    return proxy
 
 
 def write_list(sandbox, text):

@@ -11,6 +11,7 @@ import re
 import pytest
 
 from . import machine, network
+from .servers import ChosenServer
 
 KERNEL_SKIP = "the kernel lacks "
 CONDA_REMEDY = "with micromamba on PATH, `make test` installs it"
@@ -35,6 +36,10 @@ def program(name, remedy="`make test` installs it"):
 
 def minio():
     program("minio", CONDA_REMEDY)
+
+
+def s3_server():
+    program(ChosenServer.program, CONDA_REMEDY)
 
 
 def module(name):
@@ -65,7 +70,7 @@ def slurm():
 def separate_hosts():
     root()
     fuse()
-    minio()
+    s3_server()
     program("ip")
     program("munged")
     kernel_feature(network.available(), "network namespaces for this user")

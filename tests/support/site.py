@@ -9,8 +9,8 @@ import subprocess
 
 from . import machine
 from .cluster import Cluster
-from .minio import Minio
 from .network import Network
+from .servers import ChosenServer
 from .waiting import wait_until
 
 CONFIG = """\
@@ -44,7 +44,7 @@ rack = {rack}
 
 
 class Site(Cluster):
-    """The host "head" runs the orchestrator and MUNGE, and "s3" runs MinIO.
+    """The host "head" runs the orchestrator and MUNGE, and "s3" runs the S3 server.
 
     nodes is {host: size}, or {host: "SIZE SIZE"} for several drives, and racks is {host: rack}.
     Daemons are named "orchestrator", "cache-HOST" and "fuse-HOST". Commands run on the host "login"
@@ -65,7 +65,7 @@ class Site(Cluster):
         for folder in ("log", "run"):
             (self.dir / folder).mkdir(parents=True)
         self.network = self._services.enter_context(Network())
-        self.minio = self._services.enter_context(Minio(self.root, self.network["s3"]))
+        self.minio = self._services.enter_context(ChosenServer(self.root, self.network["s3"]))
         self.bucket = self.minio.new_bucket("data")
         self.endpoint = self._start_store_front()
         self._write_secret(
