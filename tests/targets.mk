@@ -25,6 +25,9 @@ CONDA_garage := 'garage>=2'
 CONDA_seaweedfs := 'seaweedfs>=4.18'
 CONDA_python := python=3.12 pytest pytest-xdist ruff=0.16 mypy=1.20 webdataset \
 	'pytorch=*=cpu_generic*' nomkl
+# Apart from PyTorch, so that neither holds back the other's libraries. It brings Keras, h5py and
+# TensorBoard.
+CONDA_tensorflow := python=3.12 'tensorflow=*=cpu*' safetensors nomkl
 CONDA_rivals := rclone s5cmd
 CONDA_fuse := 'libfuse3>=3.17'
 
@@ -32,13 +35,13 @@ AGAIN = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$$(nproc))
 WITH_TOOLS := PATH="$(TOOLS)/python/bin:$$PATH:$(TOOLS)/minio/bin:$(TOOLS)/$(STORE)/bin:$(TOOLS)/rivals/bin" \
 	SHARDSTAGE_TEST_STORE=$(STORE) \
 	PYTHONPATH="$(CURDIR)/tests" SHARDSTAGE_TEST_BIN="$(abspath $(BUILD))/bin" \
-	AWS_EC2_METADATA_DISABLED=true
+	SHARDSTAGE_TEST_TOOLS="$(TOOLS)" AWS_EC2_METADATA_DISABLED=true
 HAS_PYTEST := $(WITH_TOOLS) python3 -c 'import pytest' 2>/dev/null
 
 .PHONY: demo test test-set-up test-newer-fuse newer-fuse-programs bench lint lint-c lint-scripts \
-	format tool-minio tool-python tool-rivals tool-fuse tool-garage tool-seaweedfs test-stores
+	format tool-minio tool-python tool-tensorflow tool-rivals tool-fuse tool-garage tool-seaweedfs test-stores
 
-tool-python tool-rivals tool-fuse tool-garage tool-seaweedfs: tool-%:
+tool-python tool-tensorflow tool-rivals tool-fuse tool-garage tool-seaweedfs: tool-%:
 	@$(SET_UP) conda "$(TOOLS)/$*" $(CONDA_$*)
 
 tool-minio:
@@ -53,7 +56,7 @@ demo: ## stage and read sample shards, installing what that needs
 test-set-up:
 	@$(SET_UP) apt $(TEST_NEEDS)
 	@echo "Building into $(BUILD)"
-	@$(MAKE) $(AGAIN) -s tool-python test-programs tool-minio tool-$(STORE)
+	@$(MAKE) $(AGAIN) -s tool-python test-programs tool-minio tool-tensorflow tool-$(STORE)
 	@$(HAS_PYTEST) || $(SET_UP) apt $(DEBIAN_PYTEST)
 
 test: test-set-up ## run all tests, installing what they need; PYTEST="-k NAME" picks some

@@ -48,6 +48,15 @@ def module(name):
         pytest.skip(f"needs {name}: {CONDA_REMEDY}")
 
 
+def tensorflow():
+    """The Python of the environment that has TensorFlow, Keras, TensorBoard and safetensors."""
+    tools = os.environ.get("SHARDSTAGE_TEST_TOOLS")
+    python = os.path.join(tools or machine.programs_dir().parent / "tools", "tensorflow/bin/python")
+    if not os.path.exists(python):
+        pytest.skip(f"needs TensorFlow: {CONDA_REMEDY}")
+    return python
+
+
 def fuse():
     kernel_feature(os.access("/dev/fuse", os.R_OK | os.W_OK), "a usable /dev/fuse")
 
