@@ -9,10 +9,10 @@ CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 LIBRARIES := fuse3.pc:libfuse3-dev liburing.pc:liburing-dev libisal.pc:libisal-dev \
 	libcurl.pc:libcurl4-openssl-dev libcrypto.pc:libssl-dev expat.pc:libexpat1-dev \
 	sqlite3.pc:libsqlite3-dev libevent.pc:libevent-dev libevent_pthreads.pc:libevent-dev \
-	jansson.pc:libjansson-dev munge.pc:libmunge-dev
+	jansson.pc:libjansson-dev munge.pc:libmunge-dev zlib.pc:zlib1g-dev liblzma.pc:liblzma-dev
 PACKAGES := $(foreach pair,$(LIBRARIES),$(firstword $(subst .pc:, ,$(pair))))
 BUILD_NEEDS := $(firstword $(CC)):gcc /usr/include/stdio.h:libc6-dev $(PKG_CONFIG):pkg-config \
-	$(LIBRARIES)
+	$(LIBRARIES) /usr/include/bzlib.h:libbz2-dev
 SET_UP := PKG_CONFIG=$(PKG_CONFIG) sh tests/support/set-up.sh
 
 # SANITIZE=address,undefined or thread; give each its own BUILD. WERROR=1 is what CI uses.
@@ -25,7 +25,7 @@ STG_CPPFLAGS := -std=gnu11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -Iinclude $(PACK
 STG_CFLAGS := -pthread -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes \
 	$(if $(WERROR),-Werror)
 LINK = $(CC) $(CFLAGS) -pthread $(LDFLAGS) -o $@ -Wl,--as-needed \
-	-Wl,--start-group $^ -Wl,--end-group $(PACKAGE_LIBS) -lm
+	-Wl,--start-group $^ -Wl,--end-group $(PACKAGE_LIBS) -lbz2 -lm
 
 sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out %/main.c,$(call sources,$(1))))

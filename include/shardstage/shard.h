@@ -40,7 +40,7 @@ struct stg_shard_problem {
     char kind[24];     /* for programs: "truncated", "no-end-marker", ... */
     uint64_t offset;   /* in the decompressed bytes, or STG_SHARD_NO_OFFSET */
     char member[160];  /* a member's name, "record 3", or empty */
-    char message[320]; /* stands alone: it repeats offset and member, but not the file */
+    char message[400]; /* stands alone: it repeats offset and member, but not the file */
     char remedy[160];
 };
 
@@ -49,7 +49,7 @@ struct stg_shard_field {
     uint64_t samples;
 };
 
-/* A plain value of about 8 KiB. */
+/* A plain value of under 8 KiB. */
 struct stg_shard_result {
     enum stg_shard_format format;
     enum stg_shard_compression compression;
@@ -143,6 +143,9 @@ STG_DEFINE_AUTO(struct stg_shard_counts *, stg_shard_counts_free)
 /* The number of records promised for the last part of path, if any is. */
 bool stg_shard_counts_find(const struct stg_shard_counts *counts, const char *path,
                            uint64_t *records);
+
+/* All of them, as {"FILE NAME": records}. */
+json_t *stg_shard_counts_to_json(const struct stg_shard_counts *counts);
 
 /* Adds the error "wrong-count" if a TFRecord file with no other error has another number. */
 void stg_shard_expect_records(struct stg_shard_result *result, uint64_t records);
