@@ -10,7 +10,8 @@
 
 #define STG_WIRE_VERSION 1
 #define STG_WIRE_HEADER_BYTES 8
-#define STG_WIRE_FRAME_MAX 5120 /* of any frame but DATA and CHECKSUMS, with its header */
+#define STG_WIRE_FRAME_MAX 5120 /* of any frame but DATA, CHECKSUMS and BLOB, with its header */
+#define STG_WIRE_BLOB_FRAME_MAX 16384
 #define STG_WIRE_NONCE_BYTES 16
 /* The blocks that one read can touch. */
 #define STG_WIRE_READ_BLOCKS (STG_LINK_READ_MAX / STG_BLOCK_BYTES + 1)
@@ -27,6 +28,8 @@ enum stg_wire_type {
     STG_WIRE_ERROR,
     STG_WIRE_DATA,
     STG_WIRE_CHECKSUMS,
+    STG_WIRE_BLOB, /* this and the next are in blob_wire.h */
+    STG_WIRE_BLOB_STATE,
 };
 
 struct stg_wire_header {

@@ -49,6 +49,10 @@ static const struct stg_key_row rows[] = {
     KEY(cache, "staging_rate", staging_rate, rate, .fallback = "0"),
     KEY(cache, "rebuild_rate", rebuild_rate, rate, .fallback = "0"),
     KEY(cache, "serve_rate", serve_rate, rate, .fallback = "0"),
+    KEY(cache, "upload_rate", upload_rate, rate, .fallback = "0"),
+    KEY(cache, "output_share", output_share, percent, .fallback = "50%"),
+    KEY(cache, "output_reserve", output_reserve, percent, .fallback = "0%", WITHIN(0, 90)),
+    KEY(cache, "output_wait", output_wait_ms, duration, .fallback = "60s", WITHIN(0, 24 * HOUR_MS)),
 
     { .section = "node", .name = "hosts", .type = &stg_value_hosts },
 

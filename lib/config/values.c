@@ -143,9 +143,9 @@ static char *without_suffix(const char *text, const char *suffix)
 static int parse_percent(const struct stg_key_row *row, const char *text, void *field,
                          struct stg_error *err)
 {
-    (void)row;
     STG_AUTO_FREE char *number = without_suffix(text, "%");
-    if (stg_number_parse(stg_trim(number), 1, 100, field, err) < 0)
+    int64_t max = row->max ? row->max : 100;
+    if (stg_number_parse(stg_trim(number), row->max ? row->min : 1, max, field, err) < 0)
         return stg_error_advise(err, "write it like 90%%");
     return 0;
 }

@@ -1,4 +1,4 @@
-#include "shardstage/wire.h"
+#include "fields.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -15,6 +15,8 @@ static uint32_t body_limit(enum stg_wire_type type)
 {
     if (type == STG_WIRE_DATA)
         return 4 + 4 * STG_WIRE_READ_BLOCKS + STG_LINK_READ_MAX;
+    if (type == STG_WIRE_BLOB)
+        return STG_WIRE_BLOB_FRAME_MAX - STG_WIRE_HEADER_BYTES;
     return type == STG_WIRE_CHECKSUMS ? 4 * STG_LINK_SUMS_MAX : SMALL_BODY_MAX;
 }
 
@@ -32,53 +34,11 @@ int stg_wire_take_header(const uint8_t bytes[static STG_WIRE_HEADER_BYTES],
     uint64_t magic = stg_take_le(&in, 2);
     uint64_t type = stg_take_le(&in, 2);
     uint64_t length = stg_take_le(&in, 4);
-    if (magic != MAGIC || type < STG_WIRE_HELLO || type > STG_WIRE_CHECKSUMS)
+    if (magic != MAGIC || type < STG_WIRE_HELLO || type > STG_WIRE_BLOB_STATE)
         return stg_fail(err, EPROTO, NULL, "it does not speak Shardstage's data protocol");
     if (length > body_limit(type))
         return stg_fail(err, EPROTO, NULL, "a frame of %" PRIu64 " bytes is too large", length);
     *out = (struct stg_wire_header){ .type = type, .length = length };
-    return 0;
-}
-
-/* Returns where the frame starts, for end_frame to fill in its length. */
-static size_t begin_frame(struct stg_writer *out, enum stg_wire_type type)
-{
-    size_t start = out->pos;
-    stg_wire_put_header(out, type, 0);
-    return start;
-}
-
-static void end_frame(struct stg_writer *out, size_t start)
-{
-    if (out->overrun)
-        return;
-    struct stg_writer field = { .buf = out->buf + start + 4, .len = 4 };
-    stg_put_le(&field, out->pos - start - STG_WIRE_HEADER_BYTES, 4);
-}
-
-static void put_text(struct stg_writer *out, const char *text)
-{
-    stg_put_bytes(out, text, strlen(text) + 1);
-}
-
-static const char *take_text(struct stg_cursor *in)
-{
-    size_t length = strnlen((const char *)in->buf + in->pos, in->len - in->pos);
-    const char *text = (const char *)stg_take_bytes(in, length + 1);
-    return text ? text : "";
-}
-
-static void take_copy(struct stg_cursor *in, void *out, size_t size)
-{
-    const uint8_t *bytes = stg_take_bytes(in, size);
-    if (bytes)
-        memcpy(out, bytes, size);
-}
-
-static int expect_end(const struct stg_cursor *in, const char *frame, struct stg_error *err)
-{
-    if (in->overrun || in->pos != in->len)
-        return stg_fail(err, EPROTO, NULL, "malformed %s of %zu bytes", frame, in->len);
     return 0;
 }
 

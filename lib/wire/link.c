@@ -1,4 +1,4 @@
-#include "shardstage/link.h"
+#include "exchange.h"
 
 #include "shardstage/net.h"
 #include "shardstage/system.h"
@@ -51,8 +51,7 @@ static int unexpected(struct stg_link *link, struct stg_error *err)
 
 static int send_frame(struct stg_link *link, const struct stg_writer *frame, struct stg_error *err)
 {
-    int rc = stg_wire_send(link->fd, frame->buf, frame->pos, -1, false);
-    return rc < 0 ? lost(link, -rc, err) : 0;
+    return stg_link_send(link, frame->buf, frame->pos, false, err);
 }
 
 /* Receives up to size bytes into out, and what follows them into the empty look-ahead. */
@@ -263,13 +262,12 @@ static int take_data(struct stg_link *link, uint64_t offset, uint8_t *buffer, ui
     return rc < 0 ? rc : (int)length;
 }
 
-int stg_link_receive_read(struct stg_link *link, const struct stg_link_read *read, uint8_t *buffer,
-                          struct stg_error *err)
+int stg_link_take_range(struct stg_link *link, const struct stg_id *id, uint64_t offset,
+                        uint8_t *buffer, uint32_t length, struct stg_error *err)
 {
     uint64_t bad_offset = UINT64_MAX;
-    for (uint32_t done = 0; done < read->length;) {
-        int got = take_data(link, read->offset + done, buffer + done, read->length - done,
-                            &bad_offset, err);
+    for (uint32_t done = 0; done < length;) {
+        int got = take_data(link, offset + done, buffer + done, length - done, &bad_offset, err);
         if (got < 0)
             return got;
         done += got;
@@ -277,8 +275,38 @@ int stg_link_receive_read(struct stg_link *link, const struct stg_link_read *rea
     if (bad_offset != UINT64_MAX)
         return stg_fail(err, EBADMSG, "run `shardstage verify` on the dataset",
                         "cache node %s: the bytes at %" PRIu64 " of object %s fail their checksum",
-                        link->address, bad_offset, stg_id_text(&read->object->id).text);
+                        link->address, bad_offset, stg_id_text(id).text);
     return 0;
+}
+
+int stg_link_receive_read(struct stg_link *link, const struct stg_link_read *read, uint8_t *buffer,
+                          struct stg_error *err)
+{
+    return stg_link_take_range(link, &read->object->id, read->offset, buffer, read->length, err);
+}
+
+int stg_link_send(struct stg_link *link, const void *bytes, size_t size, bool more,
+                  struct stg_error *err)
+{
+    int rc = stg_wire_send(link->fd, bytes, size, -1, more);
+    return rc < 0 ? lost(link, -rc, err) : 0;
+}
+
+int stg_link_take_reply(struct stg_link *link, enum stg_wire_type type, uint8_t *body,
+                        uint32_t length, struct stg_error *err)
+{
+    int rc = expect(link, type, err);
+    if (rc < 0)
+        return rc;
+    return (uint32_t)rc == length ? take(link, body, length, err) : unexpected(link, err);
+}
+
+int stg_link_take_file(struct stg_link *link, struct stg_error *err)
+{
+    if (link->passed_fd < 0) /* the kernel drops a descriptor that there is no room for */
+        return stg_fail(err, EMFILE, "raise the limit on open files",
+                        "cannot take a file from cache node %s: %m", link->address);
+    return stg_take_fd(&link->passed_fd);
 }
 
 /* Sends request and takes the header of its reply, which must have that type and length. */
@@ -298,12 +326,9 @@ int stg_link_open_whole(struct stg_link *link, const struct stg_object *object,
 {
     struct stg_wire_request request = { .type = STG_WIRE_OPEN, .object = *object };
     int rc = call(link, &request, STG_WIRE_DONE, 0, err);
-    STG_AUTO_CLOSE int fd = stg_take_fd(&link->passed_fd);
-    if (rc < 0)
-        return rc;
-    if (fd < 0) /* the kernel drops a descriptor that there is no room for */
-        return stg_fail(err, EMFILE, "raise the limit on open files",
-                        "cannot take a file from cache node %s: %m", link->address);
+    STG_AUTO_CLOSE int fd = rc < 0 ? rc : stg_link_take_file(link, err);
+    if (fd < 0)
+        return fd;
     struct stat status;
     if (fstat(fd, &status) < 0 || (uint64_t)status.st_size != object->size)
         return stg_fail(err, ENOENT, NULL, "cache node %s: its copy of %s has the wrong size",
