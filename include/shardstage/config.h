@@ -102,6 +102,8 @@ struct stg_slurm_config {
 };
 
 /* A directory store if root is set, else an S3 store. */
+enum stg_upload_checksum { STG_UPLOAD_MD5, STG_UPLOAD_CRC32C };
+
 struct stg_store_config {
     char *name;
     char *root;
@@ -114,6 +116,10 @@ struct stg_store_config {
     bool anonymous;
     int64_t timeout_ms; /* how long a request may fail or stall before it is given up */
     int64_t page_size;
+    int64_t part_size; /* the least, and the most that goes in one request */
+    int64_t max_parts;
+    int64_t upload_parts; /* of one file at once */
+    int upload_checksum;  /* enum stg_upload_checksum */
     struct stg_rule_list allow;
 };
 

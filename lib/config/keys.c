@@ -84,6 +84,11 @@ static const struct stg_key_row rows[] = {
     KEY(store, "anonymous", anonymous, bool, .fallback = "no"),
     KEY(store, "timeout", timeout_ms, duration, .fallback = "30s", WITHIN(100, HOUR_MS)),
     KEY(store, "page_size", page_size, number, .fallback = "1000", WITHIN(1, 1000)),
+    KEY(store, "part_size", part_size, size, .fallback = "16M", WITHIN(5 * STG_MIB, 5 * STG_GIB)),
+    KEY(store, "max_parts", max_parts, number, .fallback = "10000", WITHIN(1, 10000)),
+    KEY(store, "upload_parts", upload_parts, number, .fallback = "8", WITHIN(1, 64)),
+    KEY(store, "upload_checksum", upload_checksum, choice, .fallback = "md5",
+        .choices = "md5|crc32c"),
     KEY(store, "allow", allow, rule),
 
     KEY(quota, "bytes", bytes, size_limit, WITHIN(0, 1024 * 1024 * TIB)),

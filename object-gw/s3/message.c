@@ -9,11 +9,18 @@
 /* Few calls to recv, yet the bytes are still in the CPU's cache when they are copied out. */
 #define RECEIVE_MAX (512 * STG_KIB)
 #define RECEIVE_MIN (16 * STG_KIB)
+#define SEND_MAX (512 * STG_KIB)
 
 void stg_s3_message_ask(struct stg_s3_message *message, const char *name, const char *value)
 {
     assert(message->query_count < STG_COUNT(message->query));
     message->query[message->query_count++] = (struct stg_sigv4_pair){ name, value };
+}
+
+void stg_s3_message_tell(struct stg_s3_message *message, const char *name, const char *value)
+{
+    assert(message->header_count < STG_COUNT(message->headers));
+    message->headers[message->header_count++] = (struct stg_sigv4_pair){ name, value };
 }
 
 /* Takes line. */
@@ -31,24 +38,29 @@ static void add_signature(struct curl_slist **lines, const struct stg_s3_message
     const struct stg_s3_credentials *keys = &route->settings->credentials;
     const struct stg_sigv4_signer signer = { keys->access_key, keys->secret_key, route->region.text,
                                              "s3", stg_sigv4_time(route->time_s) };
-    const struct stg_sigv4_pair headers[] = {
-        { "host", route->address.host },
-        { "x-amz-content-sha256", STG_SIGV4_EMPTY_SHA256 },
+    const char *payload = message->body_size > 0 ? "UNSIGNED-PAYLOAD" : STG_SIGV4_EMPTY_SHA256;
+    struct stg_sigv4_pair headers[STG_S3_HEADERS_MAX + 4] = {
+        { "x-amz-content-sha256", payload },
         { "x-amz-date", signer.time.text },
-        { "x-amz-security-token", keys->token },
     };
+    size_t count = 2;
+    if (keys->token)
+        headers[count++] = (struct stg_sigv4_pair){ "x-amz-security-token", keys->token };
+    for (size_t i = 0; i < count; i++)
+        add_line(lines, stg_format("%s: %s", headers[i].name, headers[i].value));
+    headers[count++] = (struct stg_sigv4_pair){ "host", route->address.host };
+    for (size_t i = 0; i < message->header_count; i++)
+        headers[count++] = message->headers[i];
     const struct stg_sigv4_request request = {
         .method = message->method,
         .path = route->address.path,
         .query = message->query,
         .query_count = message->query_count,
         .headers = headers,
-        .header_count = STG_COUNT(headers) - (keys->token ? 0 : 1),
-        .payload_sha256 = STG_SIGV4_EMPTY_SHA256,
+        .header_count = count,
+        .payload_sha256 = payload,
     };
     STG_AUTO_FREE char *authorization = stg_sigv4_authorization(&signer, &request);
-    for (size_t i = 1; i < request.header_count; i++)
-        add_line(lines, stg_format("%s: %s", headers[i].name, headers[i].value));
     add_line(lines, stg_format("Authorization: %s", authorization));
 }
 
@@ -62,6 +74,8 @@ static struct curl_slist *header_lines(const struct stg_s3_message *message,
                                     message->offset + message->length - 1));
     if (message->if_match)
         add_line(&lines, stg_format("If-Match: \"%s\"", message->if_match));
+    for (size_t i = 0; i < message->header_count; i++)
+        add_line(&lines, stg_format("%s: %s", message->headers[i].name, message->headers[i].value));
     if (route->settings->credentials.access_key)
         add_signature(&lines, message, route);
     return lines;
@@ -96,6 +110,19 @@ static void set_transport(CURL *easy, const struct stg_s3_settings *settings)
     set_trust(easy, settings->ca_file);
 }
 
+static void set_method(CURL *easy, const struct stg_s3_message *message)
+{
+    if (strcmp(message->method, "HEAD") == 0)
+        curl_easy_setopt(easy, CURLOPT_NOBODY, 1L);
+    else if (strcmp(message->method, "GET") != 0)
+        curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, message->method);
+    if (strcmp(message->method, "PUT") != 0 && strcmp(message->method, "POST") != 0)
+        return;
+    curl_easy_setopt(easy, CURLOPT_UPLOAD, 1L);
+    curl_easy_setopt(easy, CURLOPT_INFILESIZE_LARGE, (curl_off_t)message->body_size);
+    curl_easy_setopt(easy, CURLOPT_UPLOAD_BUFFERSIZE, (long)STG_MIN(message->body_size, SEND_MAX));
+}
+
 struct curl_slist *stg_s3_message_apply(const struct stg_s3_message *message,
                                         const struct stg_s3_route *route, CURL *easy)
 {
@@ -107,7 +134,7 @@ struct curl_slist *stg_s3_message_apply(const struct stg_s3_message *message,
     uint64_t receive_bytes = STG_MIN(message->length + RECEIVE_MIN, RECEIVE_MAX);
     curl_easy_setopt(easy, CURLOPT_URL, url);
     curl_easy_setopt(easy, CURLOPT_HTTPHEADER, lines);
-    curl_easy_setopt(easy, CURLOPT_NOBODY, (long)(strcmp(message->method, "HEAD") == 0));
+    set_method(easy, message);
     curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, (long)receive_bytes);
     set_transport(easy, route->settings);
     return lines;

@@ -6,6 +6,8 @@
 
 #include <curl/curl.h>
 
+#define STG_S3_HEADERS_MAX 8
+
 /* What an operation asks for. The strings are borrowed. */
 struct stg_s3_message {
     const char *method;
@@ -13,9 +15,14 @@ struct stg_s3_message {
     size_t query_count;
     uint64_t offset, length; /* a range, unless length is 0 */
     const char *if_match;    /* an ETag without quotes, or NULL */
+    struct stg_sigv4_pair headers[STG_S3_HEADERS_MAX]; /* signed; names in lower case */
+    size_t header_count;
+    /* Of a PUT or POST. The body is not signed: a signed header must hold its checksum. */
+    uint64_t body_size;
 };
 
 void stg_s3_message_ask(struct stg_s3_message *message, const char *name, const char *value);
+void stg_s3_message_tell(struct stg_s3_message *message, const char *name, const char *value);
 
 struct stg_s3_route {
     const struct stg_s3_settings *settings;

@@ -57,6 +57,8 @@ static void take_header(struct stg_s3_reply *reply, const char *name, const char
         reply->has_length = stg_s3_take_number(&value, &reply->length) && !*value;
     else if (strcasecmp(name, "content-range") == 0)
         reply->has_range = take_range(reply, value);
+    else if (strcasecmp(name, STG_S3_MARK_HEADER) == 0)
+        (void)snprintf(reply->mark, sizeof reply->mark, "%s", value);
     else if (strcasecmp(name, "date") == 0)
         reply->date_s = http_date(value);
     else if (strcasecmp(name, "last-modified") == 0)

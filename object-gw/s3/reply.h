@@ -6,6 +6,8 @@
 
 #include <curl/curl.h>
 
+#define STG_S3_MARK_HEADER "x-amz-meta-shardstage"
+
 struct stg_s3_etag {
     char text[STG_ETAG_MAX + 1]; /* without quotes; empty if there was no usable one */
 };
@@ -21,6 +23,7 @@ struct stg_s3_reply {
     uint64_t first, last, total; /* of Content-Range */
     int64_t date_s, modified_s;  /* 0 if not given */
     struct stg_s3_region region; /* where the store says that the bucket is */
+    char mark[80];                /* STG_S3_MARK_HEADER, which our own uploads bear */
     char code[64];               /* of an <Error> */
     char message[160];
 };

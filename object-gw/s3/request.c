@@ -37,6 +37,23 @@ void stg_s3_request_advance(struct stg_s3_request *request)
     request->history.idle_ms = 0;
 }
 
+void stg_s3_request_excuse(struct stg_s3_request *request, int64_t pause_ms)
+{
+    request->advanced_ms += pause_ms;
+    request->attempt.heard_ms += pause_ms;
+}
+
+static size_t on_supply(char *data, size_t one, size_t size, void *context)
+{
+    struct stg_s3_request *request = context;
+    (void)one;
+    if (!request->operation->supply)
+        return 0;
+    request->attempt.heard_ms = stg_now_ms();
+    size_t supplied = request->operation->supply(request, data, size);
+    return request->attempt.rejected ? CURL_READFUNC_ABORT : supplied;
+}
+
 static bool begin(struct stg_s3_request *request)
 {
     if (request->attempt.begun)
@@ -197,7 +214,7 @@ static void watch(struct stg_gw_timer *timer)
 {
     struct stg_s3_request *request = STG_GW_OWNER(timer, struct stg_s3_request, timer);
     int64_t silent_ms = stg_now_ms() - request->attempt.heard_ms;
-    int64_t left_ms = stg_s3_stall_ms(&request->history) - silent_ms;
+    int64_t left_ms = stg_s3_stall_ms(&request->history) + request->labour_ms - silent_ms;
     if (left_ms > 0) {
         stg_gw_timer_set(request->loop, timer, left_ms);
         return;
@@ -248,6 +265,8 @@ static int send_message(struct stg_s3_request *request, struct stg_error *err)
     curl_easy_setopt(easy, CURLOPT_HEADERDATA, request);
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
     curl_easy_setopt(easy, CURLOPT_WRITEDATA, request);
+    curl_easy_setopt(easy, CURLOPT_READFUNCTION, on_supply);
+    curl_easy_setopt(easy, CURLOPT_READDATA, request);
     /* What silenced one connection, such as a firewall's timeout, has hit the idle ones too. */
     curl_easy_setopt(easy, CURLOPT_FRESH_CONNECT, (long)(request->history.stalls > 0));
     if (!stg_gw_transfer_add(request->loop, &attempt->transfer))

@@ -16,6 +16,9 @@ struct stg_s3_request;
 struct stg_s3_operation {
     const char *action; /* for messages: "read" */
     void (*prepare)(struct stg_s3_request *request, struct stg_s3_message *message);
+    /* For a message with a body: fills data with its next bytes, and returns how many. Returns 0
+     * after stg_s3_request_reject. */
+    size_t (*supply)(struct stg_s3_request *request, char *data, size_t size);
     bool (*begin)(struct stg_s3_request *request); /* optional; the headers are in */
     bool (*receive)(struct stg_s3_request *request, const char *data, size_t size); /* optional */
     bool (*finish)(struct stg_s3_request *request);
@@ -34,6 +37,7 @@ struct stg_s3_request {
     const char *url;     /* "s3://bucket/key", or "s3://bucket/" */
     const char *subject; /* for messages, if not url */
     bool probing;        /* see struct stg_s3_history */
+    int64_t labour_ms;   /* how much longer than usual the store may work in silence */
 
     /* Of the last attempt, for the operation to read. */
     struct stg_s3_reply reply;
@@ -61,6 +65,9 @@ void stg_s3_request_stop(struct stg_s3_request *request); /* done will not be ca
 
 /* Notes work that no retry will repeat, which starts the timeout afresh. */
 void stg_s3_request_advance(struct stg_s3_request *request);
+
+/* Does not hold against the store that its owner has just spent pause_ms elsewhere. */
+void stg_s3_request_excuse(struct stg_s3_request *request, int64_t pause_ms);
 
 /* Fails the attempt, though its status was good. Returns false. */
 bool stg_s3_request_reject(struct stg_s3_request *request, enum stg_s3_fault fault,
