@@ -49,6 +49,8 @@ struct cli_command {
     ROW(path, "Reading")                                                                           \
     ROW(run, NULL)                                                                                 \
     ROW(shards, NULL)                                                                              \
+    ROW(check, NULL)                                                                               \
+    ROW(index, NULL)                                                                               \
     ROW(ls, "Reports")                                                                             \
     ROW(show, NULL)                                                                                \
     ROW(status, NULL)                                                                              \
