@@ -16,7 +16,7 @@ STG_DEFINE_AUTO(struct stg_node *, stg_node_stop)
 
 static void on_damage(void *reports, const struct stg_id *id, uint64_t stripes)
 {
-    stg_reports_add(reports, id, 0, stripes, NULL);
+    stg_reports_add(reports, id, stripes);
 }
 
 static void on_drive_failure(void *reports)

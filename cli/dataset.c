@@ -12,7 +12,7 @@ const struct cli_option cli_add_options[] = {
     CLI_OPTION_LAYOUT,
     CLI_OPTION_COPIES,
     { "stripe-size", "SIZE", "bytes of an object that go to one node (default 8M)", false },
-    { "format", "FORMAT", "webdataset, tfrecord or raw (default: by the file names)", false },
+    CLI_OPTION_FORMAT,
     CLI_OPTION_GROUP,
     CLI_OPTION_PUBLIC,
     { 0 },
@@ -91,7 +91,7 @@ static void warn_of_ignored(const json_t *dataset)
         if (!key)
             continue;
         bool stripes = strcmp(key, "stripe_size") == 0;
-        bool fixed = stripes || strcmp(key, "store") == 0 || strcmp(key, "format") == 0;
+        bool fixed = stripes || strcmp(key, "store") == 0;
         const char *setting = stripes ? "stripe size" : strcmp(key, "share") == 0 ? "sharing" : key;
         cli_warn("%s exists already and keeps its %s; to change that, use `shardstage %s %s`%s",
                  name, setting, fixed ? "rm" : "set", name, fixed ? " and add it again" : "");

@@ -119,7 +119,8 @@ static int poll_progress(struct cli *cli, struct watch *watch, json_t **progress
 
 static bool has_one_copy(const json_t *progress)
 {
-    return strcmp(stg_json_string(progress, "state"), "degraded") == 0 &&
+    const char *state = stg_json_string(progress, "state");
+    return (strcmp(state, "degraded") == 0 || strcmp(state, "damaged") == 0) &&
            stg_json_int(progress, "staged_bytes") == stg_json_int(progress, "reserved_bytes");
 }
 
@@ -166,10 +167,6 @@ int cli_staging_verdict(const json_t *progress, bool expected, struct stg_error 
         err->code = err->code == ENOSPC ? ENOSPC : EIO;
         return stg_error_wrap(err, "staging %s failed", title.text);
     }
-    if (strcmp(stg_json_string(progress, "state"), "damaged") == 0) {
-        stg_error_set(err, EBADMSG, NULL, "%s is damaged", title.text);
-        return stg_error_advise(err, "`shardstage show %s` names the files", title.text);
-    }
     if (expected && reserved_bytes == 0)
         return stg_fail(err, EIO, "pin it to keep it", "%s was evicted before it was staged",
                         title.text);
@@ -177,7 +174,11 @@ int cli_staging_verdict(const json_t *progress, bool expected, struct stg_error 
         return stg_fail(err, EIO, "see `shardstage status`", "staging %s ended with %s of %s",
                         title.text, cli_bytes_text(progress, "staged_bytes").text,
                         cli_bytes_text(progress, "reserved_bytes").text);
-    return 0;
+    if (strcmp(stg_json_string(progress, "state"), "damaged") != 0)
+        return 0;
+    stg_json_to_error(json_object_get(json_object_get(progress, "damage"), "error"), err);
+    err->code = EBADMSG;
+    return -EBADMSG;
 }
 
 int cli_wait_staged(struct cli *cli, const struct cli_wait *wait, json_t **progress,
@@ -211,22 +212,40 @@ static void say_staged(const json_t *progress, const char *remark)
     }
 }
 
+static void note_damage(const json_t *damage)
+{
+    const json_t *problems = json_object_get(damage, "problems");
+    for (size_t i = 0; i < json_array_size(problems); i++) {
+        const json_t *problem = json_array_get(problems, i);
+        cli_note("%s: %s", stg_json_string(problem, "file"), stg_json_string(problem, "message"));
+    }
+    int64_t unlisted = stg_json_int(damage, "files") - (int64_t)json_array_size(problems);
+    if (unlisted > 0)
+        cli_note("and %s", cli_count_text(unlisted, "more damaged file").text);
+}
+
+static int print_dataset(struct cli *cli, const json_t *progress, struct stg_error *err)
+{
+    struct stg_ref ref = cli_ref_of(progress);
+    STG_AUTO_JSON json_t *dataset = NULL;
+    int rc = cli_get_dataset(cli, &ref, &dataset, err);
+    if (rc == 0)
+        cli_print_json(dataset);
+    return rc;
+}
+
 int cli_finish_staging(struct cli *cli, const struct cli_wait *wait, json_t **progress,
                        const char *remark, struct stg_error *err)
 {
     bool leaving = cli_args_has(&cli->args, "no-wait") && !stg_json_bool(*progress, "done");
     int rc = leaving ? 0 : cli_wait_staged(cli, wait, progress, err);
-    if (rc < 0)
+    if (rc < 0 && rc != -EBADMSG)
         return rc;
-    if (!cli->json) {
+    if (cli->json)
+        return print_dataset(cli, *progress, err) < 0 ? -err->code : rc;
+    if (stg_json_int(*progress, "reserved_bytes") > 0 || rc == 0)
         say_staged(*progress, remark);
-        return 0;
-    }
-    struct stg_ref ref = cli_ref_of(*progress);
-    STG_AUTO_JSON json_t *dataset = NULL;
-    rc = cli_get_dataset(cli, &ref, &dataset, err);
-    if (rc == 0)
-        cli_print_json(dataset);
+    note_damage(json_object_get(*progress, "damage"));
     return rc;
 }
 

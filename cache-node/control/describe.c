@@ -41,6 +41,8 @@ json_t *stg_describe_report(const struct stg_shelf *shelf, const struct stg_repo
     if (report->damaged_stripes)
         json_object_set_new(json, "damaged_stripes",
                             json_integer((json_int_t)report->damaged_stripes));
+    if (report->verdict)
+        json_object_set(json, "verdict", report->verdict);
     if (report->error)
         json_object_set_new(json, "error", stg_json_from_error(report->error));
     return json;

@@ -2,8 +2,10 @@
 
 #include "base/threads.h"
 #include "base/tree.h"
+#include "shardstage/api.h"
 
 #define UNASKED_MAX 65536
+#define VERDICT_BYTES_MAX (STG_API_BODY_MAX / 4) /* in a call, before the last one */
 
 struct stg_reports {
     pthread_mutex_t lock;
@@ -18,6 +20,7 @@ static void free_report(void *item)
 {
     struct stg_report *report = item;
     free(report->error);
+    json_decref(report->verdict);
     free(report);
 }
 
@@ -56,19 +59,33 @@ static void set_outcome(struct stg_report *report, int64_t order, const struct s
     report->error = error ? memcpy(stg_alloc(1, sizeof *error), error, sizeof *error) : NULL;
 }
 
-void stg_reports_add(struct stg_reports *reports, const struct stg_id *id, int64_t order,
-                     uint64_t damaged_stripes, const struct stg_error *error)
+static void set_verdict(struct stg_report *report, json_t *verdict)
+{
+    if (!verdict || report->verdict)
+        return;
+    report->verdict = json_incref(verdict);
+    report->verdict_bytes = json_dumpb(verdict, NULL, 0, JSON_COMPACT);
+}
+
+void stg_reports_end_order(struct stg_reports *reports, const struct stg_id *id, int64_t order,
+                           const struct stg_error *error, json_t *verdict)
 {
     STG_LOCKED(&reports->lock);
     pthread_cond_signal(&reports->added);
-    if (!order && reports->count >= UNASKED_MAX) {
+    struct stg_report *report = find_or_add(reports, id);
+    set_outcome(report, order, error);
+    set_verdict(report, verdict);
+}
+
+void stg_reports_add(struct stg_reports *reports, const struct stg_id *id, uint64_t damaged_stripes)
+{
+    STG_LOCKED(&reports->lock);
+    pthread_cond_signal(&reports->added);
+    if (reports->count >= UNASKED_MAX) {
         reports->inventory_wanted = true;
         return;
     }
-    struct stg_report *report = find_or_add(reports, id);
-    report->damaged_stripes += damaged_stripes;
-    if (order)
-        set_outcome(report, order, error);
+    find_or_add(reports, id)->damaged_stripes += damaged_stripes;
 }
 
 size_t stg_reports_count(struct stg_reports *reports)
@@ -103,9 +120,11 @@ size_t stg_reports_take(struct stg_reports *reports, size_t max, struct stg_repo
 {
     STG_LOCKED(&reports->lock);
     TAILQ_INIT(out);
-    size_t count = STG_MIN(max, reports->count);
-    for (size_t i = 0; i < count; i++) {
+    size_t count = 0;
+    for (size_t bytes = 0; count < STG_MIN(max, reports->count) && bytes < VERDICT_BYTES_MAX;
+         count++) {
         struct stg_report *report = TAILQ_FIRST(&reports->queue);
+        bytes += report->verdict_bytes;
         TAILQ_REMOVE(&reports->queue, report, link);
         tdelete(report, &reports->by_id, stg_compare_ids);
         TAILQ_INSERT_TAIL(out, report, link);
@@ -120,8 +139,10 @@ void stg_reports_settle(struct stg_reports *reports, struct stg_report_list *tak
     for (struct stg_report *old = TAILQ_FIRST(taken), *next; old; old = next) {
         next = TAILQ_NEXT(old, link);
         struct stg_report *report = delivered ? NULL : find_or_add(reports, &old->id);
-        if (report)
+        if (report) {
             report->damaged_stripes += old->damaged_stripes;
+            set_verdict(report, old->verdict);
+        }
         if (report && !report->order)
             set_outcome(report, old->order, old->error);
         free_report(old);

@@ -115,7 +115,7 @@ static void refuse(struct stg_sync *sync, const json_t *order, const struct stg_
     struct stg_id id;
     stg_log_limited(&sync->log, "%s", error->cause);
     if (stg_id_parse(stg_json_string(order, "id"), &id))
-        stg_reports_add(sync->node.reports, &id, stg_json_int(order, "order"), 0, error);
+        stg_reports_end_order(sync->node.reports, &id, stg_json_int(order, "order"), error, NULL);
 }
 
 static void take_orders(struct stg_sync *sync, const json_t *list)

@@ -5,9 +5,9 @@
 #include <errno.h>
 #include <fcntl.h>
 
-#define OP_BYTES (512 << 10)
+#define CHUNK_BYTES STG_DRIVE_READ_MAX
 #define CHUNK_OPS 4
-#define CHUNK_BYTES (CHUNK_OPS * OP_BYTES)
+#define OP_BYTES (CHUNK_BYTES / CHUNK_OPS)
 #define CHUNK_BLOCKS (CHUNK_BYTES / STG_BLOCK_BYTES)
 
 struct check {
@@ -48,24 +48,30 @@ static int read_uncached(const struct check *check, uint64_t offset, uint32_t le
     return read_chunk(check, offset, length);
 }
 
-/* True also if the stripe is not held, since then there is nothing to condemn. */
-static bool range_sound(const struct check *check, uint64_t offset, uint64_t end)
+enum soundness { SOUND, UNSOUND, NOT_HELD };
+
+static enum soundness check_chunk(const struct check *check, uint64_t offset, uint32_t length)
 {
-    for (; offset < end; offset += CHUNK_BYTES) {
-        uint32_t length = STG_MIN(end - offset, CHUNK_BYTES);
-        uint32_t blocks = stg_wire_blocks(0, length);
-        uint32_t recorded[CHUNK_BLOCKS];
-        uint32_t actual[CHUNK_BLOCKS];
-        if (!stg_drive_sums(check->drive, &check->record, offset / STG_BLOCK_BYTES, blocks,
-                            recorded))
-            return true;
-        if (read_uncached(check, offset, length) != (int)length)
-            return false;
-        stg_wire_sum(offset, check->buffer, length, actual);
-        if (memcmp(recorded, actual, blocks * sizeof *actual) != 0)
-            return false;
-    }
-    return true;
+    uint32_t blocks = stg_wire_blocks(0, length);
+    uint32_t recorded[CHUNK_BLOCKS];
+    uint32_t actual[CHUNK_BLOCKS];
+    if (!stg_drive_sums(check->drive, &check->record, offset / STG_BLOCK_BYTES, blocks, recorded))
+        return NOT_HELD;
+    if (read_uncached(check, offset, length) != (int)length)
+        return UNSOUND;
+    stg_wire_sum(offset, check->buffer, length, actual);
+    return memcmp(recorded, actual, blocks * sizeof *actual) == 0 ? SOUND : UNSOUND;
+}
+
+/* For a range within one stripe, which it condemns if that is unsound. */
+static enum soundness check_range(const struct check *check, uint64_t offset, uint64_t end)
+{
+    enum soundness found = SOUND;
+    for (uint64_t at = offset; at < end && found == SOUND; at += CHUNK_BYTES)
+        found = check_chunk(check, at, STG_MIN(end - at, CHUNK_BYTES));
+    if (found == UNSOUND)
+        stg_drive_condemn(check->drive, &check->record.id, offset / check->record.stripe_size);
+    return found;
 }
 
 static void check_stripes(const struct check *check, uint64_t offset, uint64_t end)
@@ -74,8 +80,7 @@ static void check_stripes(const struct check *check, uint64_t offset, uint64_t e
     for (uint64_t next; offset < end; offset = next) {
         uint64_t stripe = offset / stripe_size;
         next = STG_MIN((stripe + 1) * stripe_size, end);
-        if (!range_sound(check, offset, next))
-            stg_drive_condemn(check->drive, &check->record.id, stripe);
+        check_range(check, offset, next);
     }
 }
 
@@ -97,4 +102,21 @@ int stg_drive_check(struct stg_drive *drive, struct stg_io *io, const struct stg
     uint64_t end = (offset + length + STG_BLOCK_BYTES - 1) / STG_BLOCK_BYTES * STG_BLOCK_BYTES;
     check_stripes(&check, start, STG_MIN(end, check.record.size));
     return 0;
+}
+
+int stg_drive_read(struct stg_drive *drive, struct stg_io *io, const struct stg_id *id,
+                   uint64_t offset, uint32_t length, uint8_t *buffer, struct stg_error *err)
+{
+    struct check check = { .drive = drive, .io = io };
+    check.buffer = buffer;
+    if (stg_drive_find(drive, id, &check.record)) {
+        STG_AUTO_CLOSE int fd = stg_drive_open_file(drive, &check.record, O_RDONLY, err);
+        if (fd < 0)
+            return fd;
+        check.fd = fd;
+        if (check_range(&check, offset, offset + length) == SOUND)
+            return 0;
+    }
+    return stg_fail(err, ENOENT, "check that drive, and that nothing else changes its files",
+                    "cache %s: object %s is missing or damaged", drive->path, stg_id_text(id).text);
 }

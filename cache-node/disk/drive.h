@@ -115,6 +115,13 @@ int stg_drive_shrink(struct stg_drive *drive, const struct stg_id *id, uint64_t 
 /* Forgets a stripe whose bytes are bad, and tells the watcher. */
 void stg_drive_condemn(struct stg_drive *drive, const struct stg_id *id, uint64_t stripe);
 
+#define STG_DRIVE_READ_MAX (UINT32_C(2) << 20)
+
+/* Reads whole blocks of one stripe from the disk itself, into an aligned buffer, and verifies them.
+ * ENOENT if they are not held, or were bad and are now condemned. */
+int stg_drive_read(struct stg_drive *drive, struct stg_io *io, const struct stg_id *id,
+                   uint64_t offset, uint32_t length, uint8_t *buffer, struct stg_error *err);
+
 /* Reads the held blocks that a range touches from the disk itself, and condemns each stripe that
  * fails its checksums or cannot be read. Returns 0 unless the check could not be made. */
 int stg_drive_check(struct stg_drive *drive, struct stg_io *io, const struct stg_id *id,

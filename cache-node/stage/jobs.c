@@ -1,5 +1,6 @@
-/* The life of the work on one object: check, trim, fill, report. */
+/* The life of the work on one object: check, trim, fill and inspect, report. */
 #include "base/tree.h"
+#include "inspect/inspection.h"
 #include "shardstage/log.h"
 #include "stage/state.h"
 
@@ -37,6 +38,7 @@ static void free_job(void *item)
     }
     if (job->bay)
         stg_draft_close(job->bay->drive, &job->id, &job->draft);
+    stg_inspection_free(job->inspection);
     stg_order_free(job->order);
     stg_order_free(job->successor);
     free(job->error);
@@ -99,6 +101,7 @@ void stg_job_trim(struct stg_job *job)
 void stg_job_fill(struct stg_stager *stager, struct stg_job *job)
 {
     job->state = STG_JOB_ENDING;
+    stg_inspection_wake(job->inspection);
     if (job->error || job->successor || (job->order->slots & ~job->record.slots) == 0)
         return;
     stg_queue_insert(job);
@@ -132,6 +135,7 @@ static void begin(struct stg_stager *stager, struct stg_job *job)
     job->blocked_ms = 0;
     job->attempts++;
     stg_queue_join(stager, job);
+    stg_inspection_follow_order(stager, job);
     choose_bay(stager, job);
     if (!order->slots)
         stg_pieces_forget(stager, &job->id);
@@ -154,7 +158,8 @@ static void finish(struct stg_stager *stager, struct stg_job *job)
         stg_log_limited(&failure_log, "cannot stage %s: %s", job->order->object.url,
                         job->error->cause);
     if (job->order->number)
-        stg_reports_add(stager->reports, &job->id, job->order->number, 0, job->error);
+        stg_reports_end_order(stager->reports, &job->id, job->order->number, job->error,
+                              job->inspection ? job->inspection->verdict : NULL);
     stg_queue_leave(job);
     stager->job_count--;
     tdelete(job, &stager->jobs, stg_compare_ids);
@@ -174,9 +179,14 @@ static bool should_retry(struct stg_job *job)
     return (fell_short || lost_drive) && job->attempts < ATTEMPTS_MAX;
 }
 
+static bool is_at_rest(const struct stg_job *job)
+{
+    return TAILQ_EMPTY(&job->tasks) && !stg_inspection_holds_job(job->inspection);
+}
+
 void stg_job_advance(struct stg_stager *stager, struct stg_job *job)
 {
-    while (!stager->stopping && job->state == STG_JOB_ENDING && TAILQ_EMPTY(&job->tasks)) {
+    while (!stager->stopping && job->state == STG_JOB_ENDING && is_at_rest(job)) {
         if (job->successor) {
             stg_order_free(job->order);
             job->order = STG_TAKE(job->successor);
@@ -199,7 +209,8 @@ static void spread_failure(struct stg_stager *stager, const struct stg_job *fail
             continue;
         stg_job_set_error(job, failed->error);
         stg_job_stop_filling(job);
-        finish(stager, job);
+        if (is_at_rest(job))
+            finish(stager, job);
     }
 }
 

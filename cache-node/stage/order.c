@@ -88,6 +88,7 @@ int stg_order_parse(const json_t *json, struct stg_order **out, struct stg_error
     order->user = stg_json_int(json, "user");
     order->priority = stg_json_int(json, "priority");
     order->verify = stg_json_bool(json, "verify");
+    order->inspect = order->slots && stg_json_bool(json, "inspect");
     order->rebuild = stg_json_bool(json, "rebuild");
     parse_peers(json_object_get(json, "peers"), order);
     *out = order;

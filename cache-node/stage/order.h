@@ -22,6 +22,7 @@ struct stg_order {
     int64_t user;
     int64_t priority;
     bool verify;
+    bool inspect;
     bool rebuild;
     struct stg_peer *peers;
     size_t peer_count;

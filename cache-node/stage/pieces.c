@@ -1,5 +1,6 @@
 /* The table of pieces that are wanted, loading or in memory. */
 #include "base/tree.h"
+#include "inspect/inspection.h"
 #include "shardstage/wire.h"
 #include "stage/state.h"
 
@@ -109,6 +110,13 @@ void stg_piece_release(struct stg_stager *stager, struct stg_piece *piece)
         stg_movers_wake(stager);
 }
 
+void stg_piece_spend(struct stg_stager *stager, struct stg_piece *piece)
+{
+    piece->spent = !piece->demanded;
+    if (piece->spent && piece->queue == &stager->idle)
+        destroy(stager, piece);
+}
+
 bool stg_piece_begin(struct stg_stager *stager, struct stg_piece *piece)
 {
     while (!(piece->buffer = stg_arena_take(&stager->arena, piece->range.length))) {
@@ -164,6 +172,7 @@ static void settle(struct stg_stager *stager, struct stg_piece *piece,
     } else if (piece->task) {
         stg_piece_move(piece, &piece->task->job->bay->loaded);
         pthread_cond_signal(&piece->task->job->bay->wake[STG_WRITER]);
+        stg_inspection_wake(piece->task->job->inspection);
     }
     pthread_cond_broadcast(&piece->grown);
     stg_piece_release(stager, piece);

@@ -1,5 +1,6 @@
 #include "stage/policy.h"
 
+#include "disk/drive.h"
 #include "shardstage/scope.h"
 #include "shardstage/text.h"
 
@@ -9,6 +10,8 @@
 #define READERS_GONE_MS 500
 /* A request takes a fetch for its round trip, however little it brings. */
 #define TURN_BYTES_MIN (UINT32_C(256) << 10)
+/* A shorter gap takes less time to read than one more request does. */
+#define SKIP_BYTES_MIN (UINT32_C(256) << 10)
 
 struct stg_range stg_piece_around(const struct stg_object *object, uint64_t offset)
 {
@@ -18,6 +21,12 @@ struct stg_range stg_piece_around(const struct stg_object *object, uint64_t offs
     uint32_t start = within - within % STG_PIECE_BYTES;
     return (struct stg_range){ offset - within + start,
                                STG_MIN(stripe_length - start, STG_PIECE_BYTES) };
+}
+
+uint32_t stg_next_read_bytes(uint32_t last_bytes, uint64_t skipped_bytes)
+{
+    return skipped_bytes >= SKIP_BYTES_MIN ? STG_BLOCK_BYTES
+                                           : STG_MIN(2 * last_bytes, STG_DRIVE_READ_MAX);
 }
 
 size_t stg_background_fetches(size_t fetches, int64_t since_last_read_ms)

@@ -16,6 +16,10 @@ struct stg_range {
 /* Pieces divide each stripe from its start, so readers and staging ask for the same ones. */
 struct stg_range stg_piece_around(const struct stg_object *object, uint64_t offset);
 
+/* How much an inspection reads next from a drive or peer, when it has just read last_bytes and has
+ * no need of the skipped_bytes after them. */
+uint32_t stg_next_read_bytes(uint32_t last_bytes, uint64_t skipped_bytes);
+
 /* How many of the node's fetches may be under way when staging starts one more. */
 size_t stg_background_fetches(size_t fetches, int64_t since_last_read_ms);
 

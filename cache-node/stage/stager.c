@@ -1,4 +1,5 @@
 /* Starting and stopping the stager's threads. */
+#include "inspect/inspection.h"
 #include "stage/state.h"
 
 #include <errno.h>
@@ -6,6 +7,7 @@
 #include <sys/resource.h>
 
 #define MOVERS_MAX 8
+#define INSPECTORS_MIN 4 /* they also wait for drives and peers */
 #define TASKS_MAX 1024
 
 static const struct {
@@ -18,12 +20,12 @@ static const struct {
     [STG_CHECKER] = { "checker", stg_checker_run },
 };
 
-/* TLS bounds one thread at a gigabyte or two a second, so large hosts get several. */
-static size_t count_movers(void)
+/* TLS and decompression each bound what one thread can do, so large hosts get several. */
+static size_t count_threads(int min, int max)
 {
     cpu_set_t cpus;
     int count = sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus) : CPU_SETSIZE;
-    return STG_MIN(STG_MAX(count / 2, 1), MOVERS_MAX);
+    return STG_MIN(STG_MAX(count / 2, min), max);
 }
 
 /* Each may hold two descriptors until its commit. */
@@ -39,6 +41,10 @@ static void init_queues(struct stg_stager *stager)
     pthread_mutex_init(&stager->lock, NULL);
     pthread_cond_init(&stager->task_closed, NULL);
     pthread_cond_init(&stager->peer_wanted, NULL);
+    pthread_cond_init(&stager->inspector_wanted, NULL);
+    TAILQ_INIT(&stager->to_open);
+    TAILQ_INIT(&stager->to_inspect);
+    TAILQ_INIT(&stager->open_inspections);
     TAILQ_INIT(&stager->queues);
     TAILQ_INIT(&stager->unfinished);
     struct stg_piece_list *lists[] = { &stager->demanded, &stager->planned, &stager->for_peers,
@@ -69,11 +75,14 @@ static void start_threads(struct stg_stager *stager)
         stager->movers[i].thread = stg_thread_start("mover", stg_mover_run, &stager->movers[i]);
     for (size_t i = 0; i < STG_PEER_THREADS; i++)
         stager->peer_threads[i] = stg_thread_start("peer", stg_peer_run, stager);
+    stager->inspector_count = count_threads(INSPECTORS_MIN, STG_INSPECTORS_MAX);
+    for (size_t i = 0; i < stager->inspector_count; i++)
+        stager->inspectors[i] = stg_thread_start("inspector", stg_inspector_run, stager);
 }
 
 static int make_movers(struct stg_stager *stager, struct stg_error *err)
 {
-    stager->mover_count = count_movers();
+    stager->mover_count = count_threads(1, MOVERS_MAX);
     stager->movers = stg_alloc(stager->mover_count, sizeof *stager->movers);
     for (size_t i = 0; i < stager->mover_count; i++) {
         struct stg_mover *mover = &stager->movers[i];
@@ -135,6 +144,7 @@ static void announce_stop(struct stg_stager *stager)
     stager->stopping = true;
     stg_movers_wake(stager);
     pthread_cond_broadcast(&stager->peer_wanted);
+    pthread_cond_broadcast(&stager->inspector_wanted);
 }
 
 /* With no one left to load them, ends every piece and task that still needs that. */
@@ -160,6 +170,8 @@ void stg_stager_stop(struct stg_stager *stager)
         pthread_join(stager->movers[i].thread, NULL);
     for (size_t i = 0; i < STG_PEER_THREADS; i++)
         pthread_join(stager->peer_threads[i], NULL);
+    for (size_t i = 0; i < stager->inspector_count; i++)
+        pthread_join(stager->inspectors[i], NULL);
     cancel_loads(stager);
     for (size_t i = 0; i < stager->shelf->count * STG_BAY_THREADS; i++)
         pthread_join(stager->bays[i / STG_BAY_THREADS].threads[i % STG_BAY_THREADS], NULL);

@@ -7,7 +7,7 @@
  *
  * One lock guards all of it, and every function here but the threads' needs that lock. Threads
  * release it for the network and for the disk, apart from look-ups in an index. A job keeps its
- * order, drive and draft for as long as it has a task or is with a drive's thread. */
+ * order, drive and draft for as long as it has a task or is with another thread. */
 #pragma once
 
 #include "base/arena.h"
@@ -18,10 +18,12 @@
 #include "stage/stager.h"
 
 #define STG_PEER_THREADS 8
+#define STG_INSPECTORS_MAX 12
 
 TAILQ_HEAD(stg_piece_list, stg_piece);
 TAILQ_HEAD(stg_task_list, stg_task);
 TAILQ_HEAD(stg_job_list, stg_job);
+TAILQ_HEAD(stg_inspection_list, stg_inspection);
 
 enum stg_piece_state { STG_PIECE_WAITING, STG_PIECE_LOADING, STG_PIECE_READY, STG_PIECE_FAILED };
 
@@ -33,6 +35,7 @@ struct stg_piece {
     bool listed;      /* others can still find it */
     bool demanded;    /* by a reader */
     bool spent;       /* on disk, and not worth keeping in memory */
+    bool kept_for_inspection; /* or it would be spent */
     bool cancelled;
     struct stg_task *task;
     struct stg_strings peers; /* to ask before the store */
@@ -64,7 +67,7 @@ struct stg_task {
 enum stg_job_state {
     STG_JOB_UPKEEP, /* with a drive's checker or keeper */
     STG_JOB_FILLING,
-    STG_JOB_ENDING, /* waits for its tasks */
+    STG_JOB_ENDING, /* waits for its tasks and its inspection */
 };
 
 struct stg_job {
@@ -81,6 +84,7 @@ struct stg_job {
     unsigned attempts;
     int64_t blocked_ms; /* when it first found no room, or 0 */
     struct stg_error *error;
+    struct stg_inspection *inspection; /* NULL unless its order asks for a verdict */
     struct stg_task_list tasks;
     TAILQ_ENTRY(stg_job) link;
 };
@@ -161,6 +165,14 @@ struct stg_stager {
     size_t mover_count;
     pthread_t peer_threads[STG_PEER_THREADS];
     pthread_cond_t peer_wanted;
+
+    struct stg_inspection_list to_open; /* these two have bytes to read */
+    struct stg_inspection_list to_inspect;
+    struct stg_inspection_list open_inspections;
+    size_t open_inspection_count;
+    pthread_t inspectors[STG_INSPECTORS_MAX];
+    size_t inspector_count;
+    pthread_cond_t inspector_wanted;
 };
 
 /* pieces.c */
@@ -170,6 +182,7 @@ struct stg_piece *stg_piece_find(struct stg_stager *stager, const struct stg_obj
 struct stg_piece *stg_piece_hold(struct stg_stager *stager, const struct stg_object *object,
                                  uint64_t offset, bool for_reader);
 void stg_piece_release(struct stg_stager *stager, struct stg_piece *piece);
+void stg_piece_spend(struct stg_stager *stager, struct stg_piece *piece); /* may free it */
 void stg_piece_move(struct stg_piece *piece, struct stg_piece_list *queue); /* NULL is none */
 /* Gives a waiting piece its memory, and holds it until stg_piece_end. False if there is none. */
 bool stg_piece_begin(struct stg_stager *stager, struct stg_piece *piece);

@@ -1,4 +1,5 @@
 /* One stripe on its way to a drive, from reserving its space to its commit. */
+#include "inspect/inspection.h"
 #include "shardstage/system.h"
 #include "shardstage/wire.h"
 #include "stage/state.h"
@@ -121,7 +122,10 @@ void stg_task_piece_done(struct stg_stager *stager, struct stg_piece *piece, boo
                piece->sums, stg_wire_blocks(0, piece->range.length) * sizeof *piece->sums);
         task->written += piece->range.length;
         /* Readers can wait for a stripe's commit, but not for the rest of a long stripe. */
-        piece->spent = piece->range.length == task->length && !piece->demanded;
+        bool unwanted = piece->range.length == task->length && !piece->demanded;
+        piece->kept_for_inspection =
+            unwanted && stg_inspection_wants(task->job->inspection, piece->range);
+        piece->spent = unwanted && !piece->kept_for_inspection;
     }
     let_go(stager, piece);
     if (task->written == task->length)

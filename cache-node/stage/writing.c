@@ -1,4 +1,5 @@
 /* A drive's writer and committer. They are two threads so that writes go on during a sync. */
+#include "inspect/inspection.h"
 #include "shardstage/system.h"
 #include "stage/state.h"
 
@@ -106,7 +107,8 @@ static void close_committed(struct stg_stager *stager, struct stg_task *task,
     stg_task_close(stager, task);
     if (error)
         stg_job_fail(stager, job, error);
-    stg_reports_add(stager->reports, &job->id, 0, 0, NULL);
+    stg_reports_add(stager->reports, &job->id, 0);
+    stg_inspection_wake(job->inspection);
     stg_job_advance(stager, job);
 }
 

@@ -25,18 +25,19 @@ static int run(struct cli *cli, struct stg_error *err)
     if (cli->json)
         cli_print_json(dataset);
     else
-        cli_say("%s: %s; owned by %s", ref.name, layout, owner);
+        cli_say("%s: %s, %s; owned by %s", ref.name, stg_json_string(dataset, "format"), layout, owner);
     return 0;
 }
 
 const struct cli_command cli_command_set = {
     .name = "set",
     .operands = "NAME",
-    .summary = "Change a dataset's layout, sharing or owner",
+    .summary = "Change a dataset's layout, format, sharing or owner",
     .options =
         (const struct cli_option[]){
             CLI_OPTION_LAYOUT,
             CLI_OPTION_COPIES,
+            CLI_OPTION_FORMAT,
             CLI_OPTION_GROUP,
             CLI_OPTION_PUBLIC,
             { "private", NULL, "let only its owner read it", false },

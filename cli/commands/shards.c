@@ -1,11 +1,11 @@
 #include "shards/deal.h"
-#include "shards/kind.h"
 #include "shards/locality.h"
+#include "shards/select.h"
 #include "version.h"
 
 #include "shardstage/hostlist.h"
 
-enum { WORLD_MAX = 1 << 20, PROBLEMS_LISTED_MAX = 1000 };
+enum { WORLD_MAX = 1 << 20 };
 
 struct request {
     int64_t rank;
@@ -14,21 +14,9 @@ struct request {
     struct stg_strings hosts;
 };
 
-struct shards {
-    struct stg_manifest *manifest;
-    uint32_t *entries;
-    uint32_t count;
-};
-
 static void request_clear(struct request *request)
 {
     stg_strings_clear(&request->hosts);
-}
-
-static void shards_clear(struct shards *shards)
-{
-    stg_manifest_close(shards->manifest);
-    free(shards->entries);
 }
 
 static int parse_hosts(const struct cli_args *args, struct stg_strings *hosts,
@@ -59,51 +47,7 @@ static int parse_request(const struct cli_args *args, struct request *request,
     return parse_hosts(args, &request->hosts, err);
 }
 
-/* The set of files that have an error. */
-static json_t *bad_files(const json_t *dataset)
-{
-    json_t *files = json_object();
-    const json_t *problems = json_object_get(dataset, "problems");
-    for (size_t i = 0; i < json_array_size(problems); i++)
-        if (strcmp(stg_json_string(json_array_get(problems, i), "severity"), "error") == 0)
-            json_object_set(files, stg_json_string(json_array_get(problems, i), "file"),
-                            json_true());
-    if (json_array_size(problems) >= PROBLEMS_LISTED_MAX)
-        cli_warn("only the first %d problems are known, so --good may miss some bad files",
-                 PROBLEMS_LISTED_MAX);
-    return files;
-}
-
-static void leave_out_bad(struct shards *shards, const json_t *dataset)
-{
-    STG_AUTO_JSON json_t *bad = bad_files(dataset);
-    uint32_t kept = 0;
-    for (uint32_t i = 0; i < shards->count; i++) {
-        STG_AUTO_FREE char *file =
-            stg_text_utf8(stg_manifest_entry(shards->manifest, shards->entries[i]).path);
-        if (!json_object_get(bad, file))
-            shards->entries[kept++] = shards->entries[i];
-    }
-    shards->count = kept;
-}
-
-static void select_shards(struct shards *shards, const char *format)
-{
-    uint64_t entries = stg_manifest_info(shards->manifest)->entries;
-    shards->entries = stg_alloc(entries + 1, sizeof *shards->entries);
-    enum cli_file_kind best = CLI_FILE_HIDDEN;
-    for (uint32_t i = 0; i < entries; i++) {
-        enum cli_file_kind kind =
-            cli_file_kind(stg_manifest_entry(shards->manifest, i).path, format);
-        if (kind > best)
-            shards->count = 0;
-        if (kind >= best)
-            shards->entries[shards->count++] = i;
-        best = STG_MAX(best, kind);
-    }
-}
-
-static int get_placement(struct cli *cli, const struct stg_ref *ref, const struct shards *shards,
+static int get_placement(struct cli *cli, const struct stg_ref *ref, const struct cli_shards *shards,
                          struct stg_hints **hints, json_t **nodes, struct stg_error *err)
 {
     if (cli_version_hints(cli, ref, hints, err) < 0 || cli_get(cli, "/v1/nodes", nodes, err) < 0)
@@ -118,7 +62,7 @@ static int get_placement(struct cli *cli, const struct stg_ref *ref, const struc
 
 /* Gives each shard its rank. */
 static int deal_out(struct cli *cli, const struct stg_ref *ref, const struct request *request,
-                    const struct shards *shards, uint32_t **ranks, struct stg_error *err)
+                    const struct cli_shards *shards, uint32_t **ranks, struct stg_error *err)
 {
     STG_AUTO(stg_hints_closep) struct stg_hints *hints = NULL;
     STG_AUTO_JSON json_t *nodes = NULL;
@@ -142,7 +86,7 @@ static int deal_out(struct cli *cli, const struct stg_ref *ref, const struct req
     return 0;
 }
 
-static int refuse_line_breaks(const struct shards *shards, struct stg_error *err)
+static int refuse_line_breaks(const struct cli_shards *shards, struct stg_error *err)
 {
     for (uint32_t i = 0; i < shards->count; i++) {
         const char *path = stg_manifest_entry(shards->manifest, shards->entries[i]).path;
@@ -154,7 +98,7 @@ static int refuse_line_breaks(const struct shards *shards, struct stg_error *err
 }
 
 static void print_share(const struct cli *cli, const struct request *request, const char *folder,
-                        const struct shards *shards, const uint32_t *ranks)
+                        const struct cli_shards *shards, const uint32_t *ranks)
 {
     uint32_t count;
     STG_AUTO_FREE uint32_t *share =
@@ -185,13 +129,10 @@ static int run(struct cli *cli, struct stg_error *err)
         cli_version_path(cli, dataset, &folder, err) < 0)
         return -err->code;
     struct stg_ref ref = cli_ref_of(dataset);
-    STG_AUTO(shards_clear) struct shards shards = { 0 };
-    int rc = cli_version_manifest(cli, &ref, &shards.manifest, err);
+    STG_AUTO(cli_shards_clear) struct cli_shards shards = { 0 };
+    int rc = cli_shards_select(cli, dataset, cli_args_has(&cli->args, "good"), &shards, err);
     if (rc < 0)
         return rc;
-    select_shards(&shards, stg_json_string(dataset, "format"));
-    if (cli_args_has(&cli->args, "good"))
-        leave_out_bad(&shards, dataset);
     STG_AUTO_FREE uint32_t *ranks = NULL;
     rc = cli->json ? 0 : refuse_line_breaks(&shards, err);
     if (rc == 0)

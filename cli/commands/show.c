@@ -42,8 +42,14 @@ static char *skipped_text(const json_t *skipped)
 static char *problem_text(const json_t *problem)
 {
     const char *file = stg_json_string(problem, "file");
-    return stg_format("%s: %s%s%s", stg_json_string(problem, "severity"), file, file[0] ? ": " : "",
-                      stg_json_string(problem, "message"));
+    const char *remedy = stg_json_string(problem, "remedy");
+    return stg_format("%s: %s%s%s%s%s", stg_json_string(problem, "severity"), file, file[0] ? ": " : "",
+                      stg_json_string(problem, "message"), remedy[0] ? "; " : "", remedy);
+}
+
+static char *warning_text(const json_t *warning)
+{
+    return stg_copy(json_is_string(warning) ? json_string_value(warning) : "");
 }
 
 static const struct section {
@@ -55,6 +61,7 @@ static const struct section {
     { "leases", "", lease_text },
     { "skipped", "skipped_count", skipped_text },
     { "problems", "", problem_text },
+    { "warnings", "", warning_text },
 };
 
 static void print_section(const json_t *dataset, const struct section *section)
@@ -79,6 +86,54 @@ static void print_versions(const json_t *dataset)
         cli_field("versions", "%.*s", (int)strlen(text) - 2, text + 1); /* less the brackets */
 }
 
+/* Of an array of names, for the caller to free. */
+static char *list_text(const json_t *names)
+{
+    char *text = stg_copy("");
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        STG_AUTO_FREE char *before = text;
+        const char *name = json_string_value(json_array_get(names, i));
+        text = stg_format("%s%s%s", before, i > 0 ? ", " : "", name && *name ? name : "\"\"");
+    }
+    return text;
+}
+
+static void print_format(const json_t *dataset, const json_t *contents)
+{
+    STG_AUTO_FREE char *compression = list_text(json_object_get(contents, "compression"));
+    const char *format = stg_json_string(dataset, "format");
+    int64_t checked_files = stg_json_int(contents, "checked_files");
+    if (!json_is_object(contents))
+        cli_field("format", "%s, not checked", format);
+    else if (checked_files < stg_json_int(dataset, "files"))
+        cli_field("format", "%s (%s of %s checked)", format, cli_number_text(checked_files).text,
+                  cli_count_text(stg_json_int(dataset, "files"), "file").text);
+    else if (compression[0] && strcmp(compression, "none") != 0)
+        cli_field("format", "%s (compression: %s)", format, compression);
+    else
+        cli_field("format", "%s", format);
+}
+
+static void print_contents(const json_t *dataset)
+{
+    const json_t *contents = json_object_get(dataset, "contents");
+    const json_t *sizes = json_object_get(contents, "shard_bytes");
+    STG_AUTO_FREE char *fields = list_text(json_object_get(contents, "fields"));
+    print_format(dataset, contents);
+    if (json_is_object(sizes))
+        cli_field("shards", "%s, of %s to %s, on average %s",
+                  cli_number_text(stg_json_int(contents, "shards")).text,
+                  cli_bytes_text(sizes, "min").text, cli_bytes_text(sizes, "max").text,
+                  cli_bytes_text(sizes, "mean").text);
+    if (stg_json_int(contents, "damaged_files") > 0)
+        cli_field("damaged", "%s",
+                  cli_count_text(stg_json_int(contents, "damaged_files"), "file").text);
+    if (json_is_integer(json_object_get(dataset, "samples")))
+        cli_field("samples", "%s", cli_number_text(stg_json_int(dataset, "samples")).text);
+    if (fields[0])
+        cli_field("fields", "%s", fields);
+}
+
 static void print_dataset(const struct cli *cli, const json_t *dataset)
 {
     STG_AUTO_FREE char *size = cli_dataset_size_text(dataset);
@@ -91,12 +146,9 @@ static void print_dataset(const struct cli *cli, const json_t *dataset)
     if (!cli_direct_wanted(cli, stg_json_string(dataset, "name")))
         cli_field("path", "%s/%s", cli->config->view.mount, cli_title(dataset).text);
     cli_field("size", "%s", size);
-    if (json_is_integer(json_object_get(dataset, "samples")))
-        cli_field("samples", "%s", cli_number_text(stg_json_int(dataset, "samples")).text);
     cli_field("cached", "%s (%d%%)", cli_bytes_text(dataset, "cached_bytes").text,
               cli_percent(stg_json_int(dataset, "cached_bytes"), stg_json_int(dataset, "bytes")));
-    if (stg_json_string(dataset, "format")[0])
-        cli_field("format", "%s", stg_json_string(dataset, "format"));
+    print_contents(dataset);
     cli_field("layout", "%s, stripes of %s", layout, cli_bytes_text(dataset, "stripe_size").text);
     cli_field("owner", "%s", owner);
     STG_AUTO_FREE char *listed = time_text(stg_json_string(dataset, "created"));
@@ -108,8 +160,14 @@ static void print_dataset(const struct cli *cli, const json_t *dataset)
 
 static int run(struct cli *cli, struct stg_error *err)
 {
+    struct stg_ref ref;
+    int64_t readers = 0;
+    if (cli_args_number(&cli->args, "readers", 1, INT32_MAX, &readers, err) < 0 ||
+        cli_ref_resolve(cli->args.operands[0], &ref, err) < 0)
+        return -err->code;
+    STG_AUTO_FREE char *query = stg_format("?readers=%" PRId64, readers);
     STG_AUTO_JSON json_t *dataset = NULL;
-    int rc = cli_get_operand(cli, &dataset, err);
+    int rc = cli_call(cli, &(struct cli_request){ .ref = &ref, .path = query }, &dataset, err);
     if (rc == 0 && cli->json)
         cli_print_json(dataset);
     else if (rc == 0)
@@ -120,7 +178,12 @@ static int run(struct cli *cli, struct stg_error *err)
 const struct cli_command cli_command_show = {
     .name = "show",
     .operands = "NAME",
-    .summary = "Describe a dataset: its state, claims and problems",
+    .summary = "Describe a dataset: its state, contents, claims and problems",
+    .options =
+        (const struct cli_option[]){
+            { "readers", "N", "warn if there are fewer shards than N, ranks times workers (default 8)", false },
+            { 0 },
+        },
     .min_operands = 1,
     .max_operands = 1,
     .run = run,

@@ -28,7 +28,7 @@ int cli_outcome_of(const json_t *job, struct stg_error *err)
     if (json_is_object(error)) {
         /* The code is the store's: an object that is gone is not a name that was refused. */
         stg_json_to_error(error, err);
-        return stg_fail(err, EIO, err->remedy, "%s", err->cause);
+        return stg_fail(err, err->code == EBADMSG ? EBADMSG : EIO, err->remedy, "%s", err->cause);
     }
     STG_AUTO_FREE char *progress = cli_outcome_progress(job);
     return stg_fail(err, EINPROGRESS, NULL, "the wait for staging ended at %s", progress);
@@ -102,6 +102,8 @@ char *cli_outcome_warning(const struct stg_error *err)
         STG_AUTO_FREE char *text = cli_outcome_text(err);
         return stg_format("the job runs without its datasets: %s", text);
     }
+    if (err->code == EBADMSG)
+        return cli_outcome_text(err);
     /* What to do about an outage is for the administrator, not for the job's owner. */
     bool outage = err->code == EHOSTUNREACH || err->code == ETIMEDOUT;
     STG_AUTO_FREE char *text = outage ? stg_text_printable(err->cause) : cli_outcome_text(err);

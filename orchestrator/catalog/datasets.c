@@ -5,6 +5,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 void stg_dataset_clear(struct stg_dataset *dataset)
 {
@@ -63,6 +64,11 @@ static void take_list(struct stg_db *db, const struct stg_dataset *dataset, cons
     stg_db_run(db, "UPDATE lists SET expires = NULL WHERE token = ?", token);
 }
 
+static bool is_checked(const struct stg_dataset *dataset)
+{
+    return !dataset->format || strcmp(dataset->format, "raw") != 0;
+}
+
 void stg_dataset_save(struct stg_catalog *catalog, struct stg_dataset *dataset)
 {
     const struct stg_sharing *sharing = &dataset->sharing;
@@ -79,9 +85,12 @@ void stg_dataset_save(struct stg_catalog *catalog, struct stg_dataset *dataset)
         dataset->stripe_size);
     dataset->id = id;
     stg_db_run(catalog->db,
-               "UPDATE versions SET layout = ?1, copies = ?2, unsettled = iif(kept > 0, 0, NULL)"
+               "UPDATE versions SET layout = ?1, copies = ?2, unsettled = iif(kept > 0, 0, unsettled)"
                " WHERE dataset = ?3 AND (layout != ?1 OR copies != ?2)",
                dataset->layout, dataset->copies, id);
+    stg_db_run(catalog->db,
+               "UPDATE versions SET checked = ?1, unsettled = 0 WHERE dataset = ?2 AND checked != ?1",
+               is_checked(dataset), id);
     catalog->changes |= STG_CHANGED_NAMES | STG_CHANGED_WORK;
 }
 
@@ -108,8 +117,8 @@ bool stg_version_load(struct stg_catalog *catalog, int64_t id, struct stg_versio
     stg_tallies_flush(catalog); /* for the epoch */
     STG_EACH_ROW (
         catalog->db,
-        "SELECT uid, digest, dataset, number, name, v.format, created, entries, files,"
-        " bytes, skipped, v.copies, kept, epoch, verify_bytes, damaged_stripes, v.layout, goal"
+        "SELECT uid, digest, dataset, number, name, v.layout, created, entries, files,"
+        " bytes, skipped, v.copies, kept, epoch, verify_bytes, damaged_stripes, goal"
         " FROM versions v JOIN datasets d ON d.id = v.dataset WHERE v.id = ?",
         id) {
         *out = (struct stg_version){
@@ -128,11 +137,10 @@ bool stg_version_load(struct stg_catalog *catalog, int64_t id, struct stg_versio
             .epoch = stg_row_int(&row, 13),
             .verify_bytes = stg_row_int(&row, 14),
             .damaged_stripes = stg_row_int(&row, 15),
-            .layout = stg_row_int(&row, 16),
-            .goal = stg_row_int(&row, 17),
+            .layout = stg_row_int(&row, 5),
+            .goal = stg_row_int(&row, 16),
         };
         snprintf(out->ref.name, sizeof out->ref.name, "%s", stg_row_text(&row, 4));
-        snprintf(out->format, sizeof out->format, "%s", stg_row_text(&row, 5));
         return true;
     }
     return false;
@@ -146,10 +154,17 @@ void stg_version_publish(struct stg_catalog *catalog, const struct stg_dataset *
                " ON CONFLICT DO UPDATE SET last_version = last_version + 1",
                dataset->name);
     stg_db_run(catalog->db,
-               "UPDATE versions SET dataset = ?, layout = ?, copies = ?, used = ?,"
+               "UPDATE versions SET dataset = ?, layout = ?, copies = ?, used = ?, checked = ?,"
                " number = (SELECT last_version FROM names WHERE name = ?) WHERE id = ?",
-               dataset->id, dataset->layout, dataset->copies, stg_wall_ms(), dataset->name,
+               dataset->id, dataset->layout, dataset->copies, stg_wall_ms(), is_checked(dataset), dataset->name,
                version);
+    /* What was cached only for unchecked versions has no verdicts yet. */
+    if (stg_db_run(catalog->db,
+                   "UPDATE versions SET unsettled = 0 WHERE id = ?1 AND checked AND EXISTS (SELECT 1"
+                   " FROM overlaps JOIN versions w ON w.id = other WHERE version = ?1"
+                   " AND NOT w.checked)",
+                   version))
+        catalog->changes |= STG_CHANGED_WORK;
     catalog->changes |= STG_CHANGED_NAMES;
 }
 

@@ -12,7 +12,7 @@ struct stg_dataset {
     char *list; /* the token of its @FILE, or NULL */
     char *store;
     char *scope;
-    char *format; /* NULL to go by the file names */
+    char *format; /* NULL to go by the contents */
     struct stg_sharing sharing;
     enum stg_layout layout;
     int copies;
@@ -25,7 +25,6 @@ struct stg_version {
     struct stg_id digest; /* of its listing */
     int64_t dataset;
     struct stg_ref ref;
-    char format[16];
     int64_t created_ms;
     int64_t entries; /* files and folder markers */
     int64_t files;
@@ -45,7 +44,7 @@ void stg_dataset_clear(struct stg_dataset *dataset);
 
 int64_t stg_dataset_find(struct stg_catalog *catalog, const char *name); /* or 0 */
 bool stg_dataset_load(struct stg_catalog *catalog, int64_t id, struct stg_dataset *out);
-/* Also passes layout and copies on to its versions, and has those placed again that change. */
+/* Also passes its settings on to its versions, and has those placed again that change. */
 void stg_dataset_save(struct stg_catalog *catalog, struct stg_dataset *dataset);
 void stg_dataset_remove(struct stg_catalog *catalog, const struct stg_dataset *dataset);
 

@@ -54,7 +54,7 @@ int64_t stg_row_changes(struct stg_row row);
 int64_t stg_row_first(struct stg_row row);
 int64_t stg_row_inserted(struct stg_row row);
 
-/* Each takes SQL and up to 17 values for ?1, ?2...: numbers, strings and pointers to ids. */
+/* Each takes SQL and up to 18 values for ?1, ?2...: numbers, strings and pointers to ids. */
 #define stg_db_run(db, ...) stg_row_changes(STG_DB_QUERY(db, __VA_ARGS__))     /* rows changed */
 #define stg_db_number(db, ...) stg_row_first(STG_DB_QUERY(db, __VA_ARGS__))    /* 0 if no row */
 #define stg_db_insert(db, ...) stg_row_inserted(STG_DB_QUERY(db, __VA_ARGS__)) /* the rowid */
@@ -109,6 +109,7 @@ static inline struct stg_db_value stg_db_of_id(const struct stg_id *id)
 #define STG_DB_15(x, ...) STG_DB_VALUE(x) __VA_OPT__(STG_DB_14(__VA_ARGS__))
 #define STG_DB_16(x, ...) STG_DB_VALUE(x) __VA_OPT__(STG_DB_15(__VA_ARGS__))
 #define STG_DB_17(x, ...) STG_DB_VALUE(x) __VA_OPT__(STG_DB_16(__VA_ARGS__))
+#define STG_DB_18(x, ...) STG_DB_VALUE(x) __VA_OPT__(STG_DB_17(__VA_ARGS__))
 #define STG_DB_QUERY(db, sql, ...) stg_db_start(db, "" sql, (const struct stg_db_value[]){ \
-    __VA_OPT__(STG_DB_17(__VA_ARGS__)) { .type = STG_DB_END } })
+    __VA_OPT__(STG_DB_18(__VA_ARGS__)) { .type = STG_DB_END } })
 /* clang-format on */

@@ -30,7 +30,7 @@ static bool load_object(struct stg_db *db, struct stg_record *record)
 {
     STG_EACH_ROW (db,
                   "SELECT hash, size, stripe_size, layout, status, completed, cached,"
-                  " tag IS NOT NULL FROM objects WHERE id = ? AND size > 0",
+                  " tag IS NOT NULL, judgement FROM objects WHERE id = ? AND size > 0",
                   record->object) {
         record->hash = stg_row_id(&row, 0);
         record->placement = (struct stg_placement){
@@ -44,6 +44,7 @@ static bool load_object(struct stg_db *db, struct stg_record *record)
             .holdings = record->placement.holdings,
         };
         record->tagged = stg_row_int(&row, 7);
+        record->judgement = stg_row_int(&row, 8);
         return true;
     }
     return false;
@@ -54,7 +55,7 @@ static void load_holdings(struct stg_catalog *catalog, struct stg_record *record
     struct stg_placement *placement = &record->placement;
     STG_EACH_ROW (catalog->db,
                   "SELECT node, drive, want, keep, asked, have, bytes, displaced, verify, phase,"
-                  " serial, priority, attempts, retry_at, error IS NOT NULL, user"
+                  " serial, priority, attempts, retry_at, error IS NOT NULL, user, inspect"
                   " FROM holdings WHERE object = ?",
                   record->object) {
         struct stg_node *node = stg_cluster_node(&catalog->cluster, stg_row_int(&row, 0));
@@ -77,6 +78,7 @@ static void load_holdings(struct stg_catalog *catalog, struct stg_record *record
             .retry_ms = stg_row_int(&row, 13),
             .failed = stg_row_int(&row, 14),
             .user = stg_row_int(&row, 15),
+            .inspect = stg_row_int(&row, 16),
         };
     }
 }
@@ -86,7 +88,7 @@ static void load_members(struct stg_db *db, struct stg_record *record)
     record->member_count = 0;
     STG_EACH_ROW (db,
                   "SELECT v.id, f.entry, f.entry < v.kept, f.entry BETWEEN v.kept AND v.goal - 1,"
-                  " v.layout, v.copies, v.priority, v.asker, v.bytes"
+                  " v.layout, v.copies, v.priority, v.asker, v.bytes, v.checked"
                   " FROM files f JOIN versions v ON v.id = f.version WHERE f.object = ?",
                   record->object) {
         if (record->member_count == record->member_room) {
@@ -105,6 +107,7 @@ static void load_members(struct stg_db *db, struct stg_record *record)
             .priority = stg_row_int(&row, 6),
             .user = stg_row_int(&row, 7),
             .version_bytes = stg_row_int(&row, 8),
+            .checked = stg_row_int(&row, 9),
         };
     }
 }
@@ -199,7 +202,8 @@ static bool same_holding(const struct stg_holding *a, const struct stg_holding *
            a->asked == b->asked && a->have == b->have && a->bytes == b->bytes &&
            a->displaced == b->displaced && a->verify == b->verify && a->phase == b->phase &&
            a->serial == b->serial && a->priority == b->priority && a->attempts == b->attempts &&
-           a->retry_ms == b->retry_ms && a->failed == b->failed && a->user == b->user;
+           a->retry_ms == b->retry_ms && a->failed == b->failed && a->user == b->user &&
+ a->inspect == b->inspect;
 }
 
 static void book(const struct stg_placement *placement, const struct stg_holding *holding, int sign)
@@ -227,8 +231,8 @@ static void write_holding(struct stg_catalog *catalog, const struct stg_record *
     }
     stg_db_run(catalog->db,
                "INSERT INTO holdings VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12,"
-               " ?13, ?14, ?15, nullif(?16, ''), ?17) ON CONFLICT DO UPDATE SET drive = ?3,"
-               " user = ?17, want = ?4,"
+               " ?13, ?14, ?15, nullif(?16, ''), ?17, ?18) ON CONFLICT DO UPDATE SET drive = ?3,"
+               " user = ?17, inspect = ?18, want = ?4,"
                " keep = ?5, asked = ?6, have = ?7, bytes = ?8, displaced = ?9, verify = ?10,"
                " phase = ?11, serial = ?12, priority = ?13, attempts = ?14, retry_at = ?15,"
                " error = iif(?16 = '', error, ?16)",
@@ -239,7 +243,7 @@ static void write_holding(struct stg_catalog *catalog, const struct stg_record *
                !holding->failed ? NULL
                : record->error  ? record->error
                                 : "",
-               holding->user);
+               holding->user, holding->inspect);
 }
 
 /* Returns whether readers should look elsewhere. */
@@ -315,8 +319,23 @@ void stg_ledger_forget(struct stg_catalog *catalog, int64_t object)
                object);
 }
 
+/* An object that was bad is checked anew when it is fetched anew, in case the fetch was at fault. */
+static void consider_verdict(struct stg_catalog *catalog, struct stg_record *record)
+{
+    bool checked = false;
+    for (size_t i = 0; i < record->member_count; i++)
+        checked |= record->members[i].checked;
+    bool wanted = checked && record->placement.copies > 0;
+    if (wanted && record->judgement == STG_JUDGED_BAD && record->loaded.status == STG_IDLE) {
+        stg_verdict_retract(catalog, record->object);
+        record->judgement = STG_UNJUDGED;
+    }
+    record->placement.needs_verdict = wanted && record->judgement == STG_UNJUDGED;
+}
+
 void stg_ledger_save(struct stg_catalog *catalog, struct stg_record *record)
 {
+    consider_verdict(catalog, record);
     stg_direct(&record->placement);
     stg_assess(&record->placement);
     bool moved = save_holdings(catalog, record);

@@ -4,7 +4,7 @@
  * tallies of a version, so those always agree. There is one record, which each load replaces. */
 #pragma once
 
-#include "catalog/catalog.h"
+#include "catalog/verdicts.h"
 
 /* A file, in some version, that is this object. */
 struct stg_member {
@@ -13,6 +13,7 @@ struct stg_member {
     bool reserved;
     bool was_reserved;
     bool expected; /* an admission under way will come to it */
+    bool checked;
     enum stg_layout layout;
     int copies;
     int64_t priority;
@@ -23,6 +24,7 @@ struct stg_member {
 struct stg_record {
     int64_t object;
     struct stg_id hash;
+    enum stg_judgement judgement;
     struct stg_placement placement;
     struct stg_member *members;
     size_t member_count;

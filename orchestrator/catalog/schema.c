@@ -133,6 +133,33 @@ static const char *const migrations[] = {
     "CREATE INDEX turns ON holdings (node, user, priority)"
     "  WHERE phase = 1 AND priority >= 0 AND priority < 1125899906842624;"
     "ALTER TABLE pins ADD COLUMN held INTEGER NOT NULL DEFAULT 0;",
+
+    /* What checking found; verdicts.h explains it. A version is checked unless its dataset's format
+     * is raw, and versions.format is only what the names suggest. result and counts are JSON. */
+    "ALTER TABLE objects ADD COLUMN judgement INTEGER NOT NULL DEFAULT 0;"
+    "CREATE INDEX empties ON objects (id) WHERE size = 0 AND judgement = 0;"
+    "CREATE TABLE verdicts (object INTEGER PRIMARY KEY, format INTEGER NOT NULL,"
+    "  result TEXT NOT NULL, counts TEXT);"
+    "CREATE INDEX infos ON verdicts (object) WHERE counts IS NOT NULL;"
+    "CREATE TRIGGER forget_verdict AFTER DELETE ON objects BEGIN"
+    "  DELETE FROM verdicts WHERE object = old.id; END;"
+    "ALTER TABLE holdings ADD COLUMN inspect INTEGER NOT NULL DEFAULT 0;"
+    "ALTER TABLE versions ADD COLUMN checked INTEGER NOT NULL DEFAULT 0;"
+    "UPDATE versions SET checked = 1, unsettled = 0"
+    "  WHERE dataset IN (SELECT id FROM datasets WHERE format IS NOT 'raw');"
+    "CREATE TABLE stocks (version INTEGER NOT NULL, format INTEGER NOT NULL,"
+    "  files INTEGER NOT NULL, bytes INTEGER NOT NULL, samples INTEGER NOT NULL,"
+    "  damaged INTEGER NOT NULL, empty INTEGER NOT NULL, least_bytes INTEGER,"
+    "  most_bytes INTEGER NOT NULL DEFAULT 0, most_samples INTEGER NOT NULL DEFAULT 0,"
+    "  PRIMARY KEY (version, format)) WITHOUT ROWID;"
+    "CREATE TABLE traits (version INTEGER NOT NULL, kind INTEGER NOT NULL, name TEXT NOT NULL,"
+    "  PRIMARY KEY (version, kind, name)) WITHOUT ROWID;"
+    "CREATE TABLE findings (version INTEGER NOT NULL, severity INTEGER NOT NULL,"
+    "  entry INTEGER NOT NULL, PRIMARY KEY (version, severity, entry)) WITHOUT ROWID;"
+    /* The samples that a dataset_info.json promises of a file; in its own row, how many of the
+     * files that it lists are absent. */
+    "CREATE TABLE promises (version INTEGER NOT NULL, entry INTEGER NOT NULL, samples INTEGER,"
+    "  absent INTEGER NOT NULL, PRIMARY KEY (version, entry)) WITHOUT ROWID;",
 };
 
 /* What lasts only as long as the process. */

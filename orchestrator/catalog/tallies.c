@@ -84,25 +84,46 @@ void stg_tallies_discard(struct stg_catalog *catalog)
 bool stg_tallies_failing(struct stg_catalog *catalog, int64_t version)
 {
     stg_tallies_flush(catalog);
-    return stg_db_number(
-        catalog->db, "SELECT 1 FROM tallies WHERE version = ? AND status IN (?, ?) AND files > 0",
-        version, STG_FAILED, STG_UNREPAIRED);
+    return stg_db_number(catalog->db,
+                         "SELECT 1 FROM tallies t JOIN versions v ON v.id = version WHERE"
+                         " version = ? AND (status IN (?, ?) OR (checked AND status = ?))"
+                         " AND t.files > 0",
+                         version, STG_FAILED, STG_UNREPAIRED, STG_UNINSPECTED);
+}
+
+/* Returns whether the version's shards are checked. */
+static bool sum_verdicts(struct stg_db *db, int64_t version, struct stg_sums *sums)
+{
+    STG_EACH_ROW (db,
+                  "SELECT v.files - total(s.files), total(damaged) FROM versions v"
+                  " LEFT JOIN stocks s ON version = v.id WHERE v.id = ? AND checked GROUP BY v.id",
+                  version) {
+        sums->unjudged_files = stg_row_int(&row, 0);
+        sums->damaged_files = stg_row_int(&row, 1);
+        return true;
+    }
+    return false;
 }
 
 struct stg_sums stg_tallies_sum(struct stg_catalog *catalog, int64_t version)
 {
     stg_tallies_flush(catalog);
     struct stg_sums sums = { 0 };
+    bool checked = sum_verdicts(catalog->db, version, &sums);
     STG_EACH_ROW (catalog->db,
                   "SELECT reserved, status, files, bytes, cached FROM tallies WHERE version = ?",
                   version) {
         enum stg_status status = stg_row_int(&row, 1) % STG_STATUSES;
+        if (!checked && (status == STG_INSPECTING || status == STG_UNINSPECTED))
+            status = STG_GOOD;
         sums.bytes += stg_row_int(&row, 3);
         sums.cached_bytes += stg_row_int(&row, 4);
         sums.unchecked_bytes += status == STG_CHECKING ? stg_row_int(&row, 4) : 0;
-        if (!stg_row_int(&row, 0))
+        bool reserved = stg_row_int(&row, 0);
+        if (reserved || status == STG_UNINSPECTED) /* which it would wait for in vain */
+            sums.files[status] += stg_row_int(&row, 2);
+        if (!reserved)
             continue;
-        sums.files[status] += stg_row_int(&row, 2);
         sums.reserved_bytes += stg_row_int(&row, 3);
         sums.staged_bytes += stg_row_int(&row, 4);
     }

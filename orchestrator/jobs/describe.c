@@ -15,6 +15,7 @@ struct want {
 struct summary {
     json_t *datasets;
     json_t *error;
+    json_t *damage; /* becomes the error once all is staged, so that a job that runs anyway waits */
     json_t *waiting_for;
     bool ready;
     bool hidden; /* the reader may not see one of its datasets */
@@ -72,6 +73,7 @@ static void add_want(struct stg_service *service, const struct stg_caller *reade
         note_refusal(service->catalog, version, want, summary);
     if (admitted) /* before that, a failure is of an earlier try */
         note(&summary->error, json_incref(json_object_get(progress, "error")));
+    note(&summary->damage, json_incref(json_object_get(json_object_get(progress, "damage"), "error")));
     note(&summary->waiting_for, json_incref(json_object_get(progress, "waiting_for")));
     if (strcmp(state, "queued") == 0)
         note(&summary->waiting_for, json_string("data that is needed sooner"));
@@ -99,6 +101,9 @@ static struct summary summarise(struct stg_service *service, int64_t job,
                                    stg_row_text(&row, 3) };
         add_want(service, reader, &want, &summary);
     }
+    if (summary.ready)
+        note(&summary.error, json_incref(summary.damage));
+    json_decref(STG_TAKE(summary.damage));
     summary.ready &= !summary.error && json_array_size(summary.datasets) > 0;
     return summary;
 }

@@ -63,7 +63,8 @@ static void choose_fetcher(struct stg_placement *placement, uint64_t slot)
 
 static void update_phase(const struct stg_placement *placement, struct stg_holding *holding)
 {
-    bool differs = holding->have != holding->asked || (!holding->asked && holding->bytes > 0);
+    bool differs = holding->have != holding->asked || (!holding->asked && holding->bytes > 0) ||
+                   holding->inspect;
     if (holding->phase == STG_TO_RETRY && !differs)
         stg_holding_finish(holding, 0, 0);
     if (holding->phase == STG_SETTLED && (differs || holding->verify)) {
@@ -77,9 +78,10 @@ static void update_phase(const struct stg_placement *placement, struct stg_holdi
     if (holding->phase != STG_TO_SEND)
         return;
     holding->user = placement->user;
-    if (!(holding->asked & ~holding->have) && !holding->verify)
+    bool awaited = holding->verify || holding->inspect;
+    if (!(holding->asked & ~holding->have) && !awaited)
         holding->priority = STG_PRIORITY_DROP;
-    else if (placement->completed && !holding->verify)
+    else if (placement->completed && !awaited)
         holding->priority = placement->priority + STG_PRIORITY_BACKGROUND;
     else
         holding->priority = placement->priority;
@@ -118,14 +120,18 @@ void stg_direct(struct stg_placement *placement)
     }
     for (uint64_t slots = wanted & ~at_peers & ~under_way; slots; slots &= slots - 1)
         choose_fetcher(placement, slots & -slots);
+    stg_choose_inspector(placement);
     for (size_t i = 0; i < placement->count; i++)
         update_phase(placement, &placement->holdings[i]);
 }
 
 /* The node has already retried for the store's timeout. What may pass gets one more round before
- * anyone is told, and space two, since a drop may still be freeing it. */
+ * anyone is told, and space two, since a drop may still be freeing it. A peer that an
+ * inspection cannot read from gets the time to be found down. */
 static int attempts_allowed(int code)
 {
+    if (code == EAGAIN)
+        return 7;
     if (code == ENOSPC)
         return 3;
     return code == ESTALE || code == EACCES || code == ENOENT || code == EINVAL ? 1 : 2;
@@ -164,10 +170,12 @@ void stg_assess(struct stg_placement *placement)
     bool checking = false;
     bool failed = false;
     bool active = false;
+    bool inspection_failed = false;
     for (size_t i = 0; i < placement->count; i++) {
         const struct stg_holding *holding = &placement->holdings[i];
         checking |= is_up(holding) && holding->verify;
         failed |= is_up(holding) && holding->failed;
+        inspection_failed |= holding->inspect && holding->failed;
         active |= is_up(holding) && holding->phase != STG_SETTLED;
     }
     uint64_t all = stg_slots_all(placement->size, placement->stripe_size);
@@ -176,6 +184,9 @@ void stg_assess(struct stg_placement *placement)
     placement->completed = placement->copies > 0 && (placement->completed || complete);
     if (placement->copies == 0)
         placement->status = STG_IDLE;
+    else if (placement->needs_verdict && placement->completed &&
+             placement->cached_bytes == placement->size)
+        placement->status = inspection_failed ? STG_UNINSPECTED : STG_INSPECTING;
     else if (complete)
         placement->status = checking ? STG_CHECKING : STG_GOOD;
     else if (placement->completed)

@@ -28,6 +28,7 @@ struct stg_holding {
     uint64_t bytes;          /* of all its complete stripes */
     bool displaced;          /* lost its slots through absence, and may have them back */
     bool verify;
+    bool inspect; /* its order also asks for the object's verdict */
     enum stg_phase phase;
     int64_t serial; /* of the order; 0 asks the caller for a new one */
     int64_t user;
@@ -47,6 +48,8 @@ enum stg_status {
     STG_REPAIRING, /* these three: short of a copy since */
     STG_DEGRADED,
     STG_UNREPAIRED,
+    STG_INSPECTING, /* these two: readable, but without the verdict that a version needs */
+    STG_UNINSPECTED,
     STG_STATUSES,
 };
 
@@ -60,6 +63,7 @@ struct stg_placement {
     const int64_t *hosts;
     size_t host_count;
     bool reshaped; /* the layout differs from that of the holdings */
+    bool needs_verdict;
     int64_t user;  /* whose share of the bandwidth stages it */
     int64_t priority;
     struct stg_holding *holdings; /* with room for one for each node */
@@ -89,6 +93,9 @@ bool stg_could_fit(const struct stg_cluster *cluster, uint64_t size, enum stg_la
 enum stg_fit stg_place(const struct stg_cluster *cluster, struct stg_placement *placement);
 /* Sets keep, asked and phase. One node takes a slot from the store, and the others from it. */
 void stg_direct(struct stg_placement *placement);
+/* A step of stg_direct. It asks one node, as soon as one can see every byte: with its first order
+ * if it fetches them all, so that it checks them while they are in memory. */
+void stg_choose_inspector(struct stg_placement *placement);
 void stg_assess(struct stg_placement *placement);
 
 /* Forgets whose turn it is, before placing a version or a lost node's data. */

@@ -1,12 +1,21 @@
 #include "policy/standing.h"
 
+/* Another version may have cached all its files, and none of them need be reserved for this one. */
+static bool awaits_verdicts(const struct stg_sums *sums)
+{
+    return sums->files[STG_INSPECTING] > 0 ||
+           (sums->unjudged_files > 0 && sums->cached_bytes == sums->bytes);
+}
+
 static const char *state_of(const struct stg_sums *sums)
 {
     const int64_t *files = sums->files;
-    if (files[STG_FAILED] > 0)
+    if (files[STG_FAILED] + files[STG_UNINSPECTED] > 0)
         return "failed";
-    if (files[STG_FILLING] + files[STG_STALLED] > 0)
+    if (files[STG_FILLING] + files[STG_STALLED] > 0 || awaits_verdicts(sums))
         return sums->behind && sums->staged_bytes == 0 ? "queued" : "staging";
+    if (sums->damaged_files > 0)
+        return "damaged";
     if (files[STG_REPAIRING] + files[STG_DEGRADED] + files[STG_UNREPAIRED] > 0)
         return "degraded";
     if (sums->cached_bytes == sums->bytes)
@@ -18,9 +27,9 @@ struct stg_standing stg_standing_of(const struct stg_sums *sums)
 {
     const int64_t *files = sums->files;
     bool readable = sums->staged_bytes == sums->reserved_bytes;
-    bool moving = files[STG_FILLING] + files[STG_REPAIRING] > 0;
+    bool moving = files[STG_FILLING] + files[STG_REPAIRING] > 0 || awaits_verdicts(sums);
     bool stuck = files[STG_STALLED] > 0 || (files[STG_DEGRADED] > 0 && !readable);
-    bool failed = files[STG_FAILED] > 0 || (files[STG_UNREPAIRED] > 0 && !readable);
+    bool failed = files[STG_FAILED] + files[STG_UNINSPECTED] > 0 || (files[STG_UNREPAIRED] > 0 && !readable);
     bool busy = sums->settling || sums->unchecked_bytes > 0;
     return (struct stg_standing){
         .state = state_of(sums),

@@ -10,8 +10,6 @@
 #include <errno.h>
 #include <string.h>
 
-static const char *const formats[] = { "webdataset", "tfrecord", "raw", NULL };
-
 /* "/data/x", "/data/x/" and "file:///data/x" are one source. */
 static bool same_source(const char *one, const char *other)
 {
@@ -23,14 +21,16 @@ static bool same_source(const char *one, const char *other)
     return strncmp(one, other, shared) == 0 && (!*rest || strcmp(rest, "/") == 0);
 }
 
-static json_t *list_ignored(const json_t *body, const json_t *dataset)
+static json_t *list_ignored(const json_t *body, const json_t *dataset, const char *format)
 {
     static const char *const settings[] = { "store",  "layout", "copies", "stripe_size",
                                             "format", "share",  "group" };
     json_t *ignored = json_array();
     for (size_t i = 0; i < STG_COUNT(settings); i++) {
         const json_t *asked = json_object_get(body, settings[i]);
-        if (asked && !json_is_null(asked) &&
+        bool as_declared = strcmp(settings[i], "format") == 0 &&
+                           strcmp(stg_json_string(body, "format"), format ? format : "auto") == 0;
+        if (asked && !json_is_null(asked) && !as_declared &&
             !json_equal(asked, json_object_get(dataset, settings[i])))
             json_array_append_new(ignored, json_string(settings[i]));
     }
@@ -48,7 +48,7 @@ static int add_again(struct stg_service *service, struct stg_call *call, const c
                         "%s already has the source %s", target.ref.name, target.dataset.source);
     call->reply = stg_describe_dataset(service, &target);
     json_object_set_new(call->reply, "created", json_false());
-    json_object_set_new(call->reply, "ignored", list_ignored(call->body, call->reply));
+    json_object_set_new(call->reply, "ignored", list_ignored(call->body, call->reply, target.dataset.format));
     return 0;
 }
 
@@ -66,15 +66,12 @@ static int read_options(const struct stg_call *call, struct stg_dataset *dataset
                         struct stg_error *err)
 {
     int64_t stripe_size = STG_STRIPE_DEFAULT;
-    int format = -1;
-    if (stg_field_number(call, "stripe_size", 0, INT64_MAX, &stripe_size, err) < 0 ||
-        stg_field_choice(call, "format", formats, &format, err) < 0)
+    if (stg_field_number(call, "stripe_size", 0, INT64_MAX, &stripe_size, err) < 0)
         return -EINVAL;
     if (!stg_stripe_size_valid(stripe_size))
         return stg_fail(err, EINVAL, "use a multiple of 64K, up to 1G",
                         "a stripe cannot be %s long", stg_size_text(stripe_size).text);
     dataset->stripe_size = stripe_size;
-    dataset->format = format < 0 ? NULL : stg_copy(formats[format]);
     return 0;
 }
 

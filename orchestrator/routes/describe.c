@@ -2,8 +2,10 @@
 
 #include "catalog/tallies.h"
 #include "policy/jobs.h"
+#include "routes/contents.h"
 
 #include <errno.h>
+#include <string.h>
 #include <time.h>
 
 #define ITEMS_MAX 1000
@@ -64,6 +66,7 @@ static json_t *describe_problems(struct stg_catalog *catalog, const struct stg_v
                                         stg_json_from_text(stg_row_text(&row, 0)), "severity",
                                         "error", "message", stg_json_from_text(message)));
     }
+    stg_describe_findings(catalog, version->id, ITEMS_MAX, problems);
     return problems;
 }
 
@@ -134,19 +137,19 @@ json_t *stg_describe_dataset(struct stg_service *service, const struct stg_targe
     STG_AUTO_FREE char *group =
         sharing->share == STG_SHARE_GROUP ? stg_group_name(sharing->gid) : NULL;
     json_t *json =
-        json_pack("{s:s, s:I, s:o, s:o, s:s, s:o, s:s, s:o, s:o, s:s, s:s, s:i, s:i, s:s}", "name",
+        json_pack("{s:s, s:I, s:o, s:o, s:s, s:o, s:s, s:o, s:o, s:s, s:s, s:i, s:i}", "name",
                   dataset->name, "version", (json_int_t)version->ref.version, "versions",
                   describe_versions(db, dataset->id), "source", stg_json_from_text(dataset->source),
                   "store", dataset->store, "owner", describe_user(service, sharing->owner), "share",
                   stg_share_names[sharing->share], "group", stg_json_from_text(group), "created",
                   stg_describe_time(version->created_ms), "state", stg_standing_of(&sums).state,
                   "layout", stg_layout_names[dataset->layout], "copies", dataset->copies,
-                  "stripe_size", (int)dataset->stripe_size, "format", version->format);
+                  "stripe_size", (int)dataset->stripe_size);
     put(json, "files", version->files);
     put(json, "bytes", (int64_t)version->bytes);
     put(json, "reserved_bytes", (int64_t)sums.reserved_bytes);
     put(json, "cached_bytes", (int64_t)sums.cached_bytes);
-    json_object_set_new(json, "samples", json_null());
+    stg_describe_contents(service->catalog, version->id, 0, json);
     /* These two are for outputs; all of an input is in its store. */
     put(json, "unflushed_bytes", 0);
     put(json, "unprotected_bytes", 0);
@@ -183,18 +186,20 @@ json_t *stg_describe_progress(struct stg_catalog *catalog, const struct stg_vers
 {
     struct stg_sums sums = stg_tallies_sum(catalog, version->id);
     struct stg_standing standing = stg_standing_of(&sums);
+    bool damaged = strcmp(standing.state, "damaged") == 0;
     json_t *verify = json_object();
     put(verify, "bytes", (int64_t)version->verify_bytes);
     put(verify, "checked_bytes",
         (int64_t)(version->verify_bytes - STG_MIN(sums.unchecked_bytes, version->verify_bytes)));
     put(verify, "damaged_stripes", version->damaged_stripes);
     return json_pack(
-        "{s:s, s:I, s:s, s:b, s:I, s:I, s:I, s:o, s:o, s:o}", "name", version->ref.name, "version",
+        "{s:s, s:I, s:s, s:b, s:I, s:I, s:I, s:o, s:o, s:o, s:o?}", "name", version->ref.name, "version",
         (json_int_t)version->ref.version, "state", standing.state, "done", standing.done, "bytes",
         (json_int_t)version->bytes, "reserved_bytes", (json_int_t)sums.reserved_bytes,
         "staged_bytes", (json_int_t)sums.staged_bytes, "waiting_for",
         standing.stalled ? describe_obstacle(&catalog->cluster) : json_null(), "error",
-        standing.failed ? describe_failure(catalog->db, version) : json_null(), "verify", verify);
+        standing.failed ? describe_failure(catalog->db, version) : json_null(), "verify", verify,
+ "damage", damaged ? stg_describe_damage(catalog, version) : NULL);
 }
 
 char *stg_describe_claim(struct stg_service *service, int64_t version)

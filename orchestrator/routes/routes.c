@@ -26,6 +26,8 @@ const struct stg_route stg_routes[] = {
     { "DELETE", "/v1/datasets/*/leases/*", STG_ROLE_USER, stg_route_release, false },
     { "GET", "/v1/datasets/*/manifest", STG_ROLE_USER, stg_route_manifest, false },
     { "GET", "/v1/datasets/*/placement", STG_ROLE_USER, stg_route_placement, false },
+    { "GET", "/v1/datasets/*/verdicts", STG_ROLE_USER, stg_route_verdicts, false },
+    { "GET", "/v1/datasets/*/shards", STG_ROLE_USER, stg_route_shards, false },
     { "POST", "/v1/lists", STG_ROLE_USER, stg_route_upload, false },
 
     { "GET", "/v1/jobs", STG_ROLE_USER, stg_route_jobs, false },

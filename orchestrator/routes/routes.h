@@ -9,6 +9,7 @@ stg_handler stg_route_list, stg_route_show, stg_route_manifest, stg_route_placem
 stg_handler stg_route_add, stg_route_refresh, stg_route_upload, stg_route_set;
 stg_handler stg_route_pin, stg_route_unpin, stg_route_stage, stg_route_progress;
 stg_handler stg_route_lease, stg_route_release, stg_route_verify;
+stg_handler stg_route_verdicts, stg_route_shards;
 stg_handler stg_route_evict, stg_route_remove;
 stg_handler stg_route_nodes, stg_route_status, stg_route_drain, stg_route_resume, stg_route_forget;
 stg_handler stg_route_jobs, stg_route_job, stg_route_job_check, stg_route_job_put,

@@ -54,6 +54,20 @@ static int apply_owner(struct stg_service *service, const struct stg_call *call,
     return 0;
 }
 
+static int apply_format(const struct stg_call *call, struct stg_dataset *dataset,
+                        struct stg_error *err)
+{
+    static const char *const formats[] = { "auto", "webdataset", "tfrecord", "raw", NULL };
+    int format = -1;
+    if (stg_field_choice(call, "format", formats, &format, err) < 0)
+        return -EINVAL;
+    if (format >= 0) {
+        free(dataset->format);
+        dataset->format = format > 0 ? stg_copy(formats[format]) : NULL;
+    }
+    return 0;
+}
+
 int stg_settings_apply(struct stg_service *service, const struct stg_call *call,
                        struct stg_dataset *dataset, struct stg_error *err)
 {
@@ -61,6 +75,7 @@ int stg_settings_apply(struct stg_service *service, const struct stg_call *call,
     int64_t copies = dataset->copies;
     if (stg_field_choice(call, "layout", stg_layout_names, &layout, err) < 0 ||
         stg_field_number(call, "copies", 1, STG_SLOTS, &copies, err) < 0 ||
+        apply_format(call, dataset, err) < 0 ||
         apply_share(stg_people_rules(service->people), call, &dataset->sharing, err) < 0 ||
         apply_owner(service, call, &dataset->sharing, err) < 0)
         return -err->code;

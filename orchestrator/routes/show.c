@@ -2,6 +2,7 @@
 #include "routes/routes.h"
 
 #include "catalog/claims.h"
+#include "routes/contents.h"
 #include "routes/describe.h"
 #include "work/exports.h"
 
@@ -27,6 +28,9 @@ int stg_route_show(struct stg_service *service, struct stg_call *call, struct st
         return -err->code;
     stg_pins_follow(service->catalog);
     call->reply = stg_describe_dataset(service, &target);
+    int64_t readers = stg_call_query(call, "readers");
+    if (readers > 0)
+        stg_describe_contents(service->catalog, target.version.id, readers, call->reply);
     return 0;
 }
 

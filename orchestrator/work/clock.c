@@ -2,6 +2,7 @@
 
 #include "catalog/claims.h"
 #include "catalog/roster.h"
+#include "catalog/verdicts.h"
 #include "shardstage/system.h"
 #include "timer.h"
 #include "work/admission.h"
@@ -109,6 +110,7 @@ int stg_clock_start(struct stg_service *service, struct stg_clock **out, struct 
 {
     stg_catalog_begin(service->catalog, false);
     stg_admissions_abandon(service->catalog);
+    stg_verdicts_judge_empty(service->catalog); /* of a catalog from before there were verdicts */
     stg_claims_extend(service->catalog, stg_wall_ms());
     service->catalog->changes |= STG_CHANGED_ROOM;
     int rc = stg_service_finish(service, 0, err);

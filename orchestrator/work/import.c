@@ -1,6 +1,7 @@
 #include "work/import.h"
 
 #include "catalog/tallies.h"
+#include "catalog/verdicts.h"
 #include "shardstage/system.h"
 #include "work/tasks.h"
 
@@ -15,8 +16,8 @@ static void create_version(struct stg_db *db, struct stg_dataset_listing *listin
     listing->version = stg_db_insert(
         db,
         "INSERT INTO versions (uid, digest, store, format, created, entries, files, bytes, skipped)"
-        " VALUES (?, ?, ?, coalesce(?, ?), ?, ?, ?, ?, ?)",
-        &uid, &survey->digest, survey->store, listing->dataset.format, survey->format,
+        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        &uid, &survey->digest, survey->store, survey->format,
         stg_wall_ms(), survey->entries, survey->files, survey->bytes, survey->skipped);
     STG_EACH_ROW (survey->db, "SELECT key, reason FROM skipped LIMIT ?", SKIPPED_KEPT)
         stg_db_run(db, "INSERT INTO skipped VALUES (?, ?, ?)", listing->version,
@@ -25,15 +26,16 @@ static void create_version(struct stg_db *db, struct stg_dataset_listing *listin
 
 /* An object that is already known keeps its stripe size, and brings what is cached of it. */
 static int64_t import_object(struct stg_catalog *catalog, const struct stg_object *object,
-                             int64_t version)
+                             int64_t version, bool *judged)
 {
     struct stg_tally tally = { .version = version, .bytes = object->size };
     int64_t id = 0;
-    STG_EACH_ROW (catalog->db, "SELECT id, status, cached FROM objects WHERE url = ? AND hash = ?",
+    STG_EACH_ROW (catalog->db, "SELECT id, status, cached, judgement FROM objects WHERE url = ? AND hash = ?",
                   object->url, &object->id) {
         id = stg_row_int(&row, 0);
         tally.status = stg_row_int(&row, 1);
         tally.cached_bytes = stg_row_int(&row, 2);
+        *judged = stg_row_int(&row, 3) != STG_UNJUDGED;
     }
     if (!id)
         id = stg_db_insert(catalog->db,
@@ -77,14 +79,20 @@ static int step(struct stg_service *service, struct stg_task *task, struct stg_e
             .size = stg_row_int(&row, 3),
             .stripe_size = listing->dataset.stripe_size,
         };
-        int64_t id = stg_row_int(&row, 6) ? import_object(catalog, &object, listing->version) : 0;
+        bool judged = false;
+        int64_t id = stg_row_int(&row, 6) ? import_object(catalog, &object, listing->version, &judged) : 0;
         stg_db_run(catalog->db, "INSERT INTO files VALUES (?, ?, ?, nullif(?, 0), ?)",
                    listing->version, listing->imported, stg_row_text(&row, 0), id,
                    stg_row_int(&row, 4));
+        if (judged)
+            stg_verdicts_import_file(catalog, listing->version, listing->imported);
         if (++listing->imported == last)
             listing->imported_path = stg_row_copy(&row, 0);
     }
     note_overlaps(catalog->db, listing->version, last - ENTRIES_PER_STEP);
+    stg_verdicts_judge_empty(catalog);
+    if (!listing->imported_path)
+        stg_verdicts_import_end(catalog, listing->version);
     int rc = stg_db_check(listing->survey.db, err);
     return rc < 0 ? rc : listing->imported_path ? STG_TASK_GOES_ON : 0;
 }

@@ -9,7 +9,7 @@
 #include <errno.h>
 
 /* Returns the order's errno, and fills err if that is not 0. */
-static int outcome_of(const struct stg_holding *holding, const json_t *report,
+static int outcome_of(const struct stg_record *record, const struct stg_holding *holding, const json_t *report,
                       struct stg_error *err)
 {
     const json_t *error = json_object_get(report, "error");
@@ -17,14 +17,17 @@ static int outcome_of(const struct stg_holding *holding, const json_t *report,
         return -stg_json_to_error(error, err);
     if (holding->have != holding->asked || (!holding->asked && holding->bytes > 0))
         return -stg_fail(err, EIO, "see the node's log", "it does not hold what it was told to");
+    if (holding->inspect && record->judgement == STG_UNJUDGED)
+        return -stg_fail(err, EPROTO, "run the same release of Shardstage on every host",
+                         "it gave no verdict on the object");
     return 0;
 }
 
 /* Returns the text of the error to record, if any. */
-static char *end_order(struct stg_holding *holding, const json_t *report)
+static char *end_order(const struct stg_record *record, struct stg_holding *holding, const json_t *report)
 {
     struct stg_error error;
-    int code = outcome_of(holding, report, &error);
+    int code = outcome_of(record, holding, report, &error);
     stg_holding_finish(holding, code, stg_wall_ms());
     if (!holding->failed)
         return NULL;
@@ -50,7 +53,9 @@ void stg_report_take(struct stg_catalog *catalog, struct stg_node *node, const j
     struct stg_drive *drive = stg_roster_find_drive(node, stg_json_string(report, "drive"));
     uint64_t bytes = STG_MAX(stg_json_int(report, "bytes"), 0);
     bool listing = node->contact.inventory == STG_INVENTORY_OPEN;
-    struct stg_record *record = stg_ledger_load(catalog, stg_ledger_find(catalog, &hash));
+    int64_t object = stg_ledger_find(catalog, &hash);
+    stg_verdict_take(catalog, object, json_object_get(report, "verdict"));
+    struct stg_record *record = stg_ledger_load(catalog, object);
     if (!record) {
         if (listing && drive)
             drive->unknown_bytes += bytes;
@@ -71,7 +76,7 @@ void stg_report_take(struct stg_catalog *catalog, struct stg_node *node, const j
     holding->have = stg_json_slots(report, "slots") & believed &
                     stg_slots_all(placement->size, placement->stripe_size);
     holding->bytes = bytes;
-    STG_AUTO_FREE char *error = ends ? end_order(holding, report) : NULL;
+    STG_AUTO_FREE char *error = ends ? end_order(record, holding, report) : NULL;
     record->error = error;
     count_damage(catalog->db, record, stg_json_int(report, "damaged_stripes"));
     if (listing)

@@ -1,5 +1,6 @@
 #include "work/survey.h"
 
+#include "shardstage/shard.h"
 #include "shardstage/system.h"
 
 #include <errno.h>
@@ -64,21 +65,11 @@ static int on_skipped(void *context, const char *key, const char *reason, struct
     return stg_db_check(survey->db, err);
 }
 
-static bool has_extension(const char *name, const char *extension)
-{
-    for (const char *at = name; (at = strcasestr(at, extension)); at++)
-        if (strchr(".-", at[strlen(extension)])) /* or the end */
-            return true;
-    return false;
-}
-
 /* The most common kind of shard decides. */
 static int lean_of(const char *path)
 {
-    const char *name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
-    if (has_extension(name, ".tar") || has_extension(name, ".tgz"))
-        return 1;
-    return strcasestr(name, ".tfrec") ? -1 : 0;
+    enum stg_shard_format format = stg_shard_format_by_name(path);
+    return (format == STG_SHARD_WEBDATASET) - (format == STG_SHARD_TFRECORD);
 }
 
 static void sum_up(struct stg_survey *survey)

@@ -2,6 +2,7 @@
 
 #include "catalog/claims.h"
 #include "catalog/space.h"
+#include "catalog/verdicts.h"
 #include "shardstage/system.h"
 #include "timer.h"
 #include "work/admission.h"
@@ -200,6 +201,7 @@ static void sweep_version(struct stg_catalog *catalog, int64_t version)
         stg_ledger_forget(catalog, objects.items[i]);
     if (objects.count > 0)
         return;
+    stg_verdicts_forget_version(catalog, version);
     stg_db_run(db, "DELETE FROM skipped WHERE version = ?", version);
     stg_db_run(db, "DELETE FROM tallies WHERE version = ?", version);
     stg_db_run(db, "DELETE FROM mirrors WHERE version = ?", version);

@@ -10,6 +10,7 @@
 
 #include "shardstage/api.h"
 #include "shardstage/object.h"
+#include "shardstage/shard.h"
 #include "shardstage/system.h"
 #include "shardstage/text.h"
 
@@ -53,9 +54,16 @@ static json_t *carry_out(struct node *node, const json_t *order)
     node->used_bytes += bytes_of(order);
     node->backlog_bytes -= bytes_of(order);
     orders_done++;
-    return json_pack("{s:s, s:s, s:s, s:I, s:I}", "id", stg_json_string(order, "id"), "drive",
+    static const struct stg_shard_result shard = {
+        .format = STG_SHARD_WEBDATASET,
+        .samples = 1000,
+        .field_count = 2,
+        .fields = { { "jpg", 1000 }, { "cls", 1000 } },
+    };
+    json_t *verdict = stg_json_bool(order, "inspect") ? stg_shard_result_to_json(&shard) : NULL;
+    return json_pack("{s:s, s:s, s:s, s:I, s:I, s:o*}", "id", stg_json_string(order, "id"), "drive",
                      node->drive, "slots", stg_json_string(order, "slots"), "bytes",
-                     bytes_of(order), "order", (json_int_t)stg_json_int(order, "order"));
+                     bytes_of(order), "order", (json_int_t)stg_json_int(order, "order"), "verdict", verdict);
 }
 
 /* The reports of the commits that have fallen due. */

@@ -95,10 +95,10 @@ def test_many_adds_of_one_name_list_once_and_datasets_share_their_objects(
 
 def test_a_file_and_a_folder_of_one_name_give_the_folder_and_a_skipped_key(make_cluster, bucket):
     cluster = make_cluster(store=bucket)
-    bucket.put_all("set/", {"out/a.tar": b"a", "out.txt": b"t", "empty/": b"", "_SUCCESS": b""})
+    bucket.put_all("set/", {"out/a.bin": b"a", "out.txt": b"t", "empty/": b"", "_SUCCESS": b""})
     bucket.put("set/out", b"file")
     (cluster.root / "list").write_text(
-        "".join(bucket.url(f"set/{key}\n") for key in ("out", "out.txt", "out/a.tar", "out.txt"))
+        "".join(bucket.url(f"set/{key}\n") for key in ("out", "out.txt", "out/a.bin", "out.txt"))
     )
 
     dataset = cluster.json("pin", "set", f"@{cluster.root}/list")

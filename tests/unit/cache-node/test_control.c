@@ -60,11 +60,12 @@ static void reports_merge_and_outlive_a_failed_call(void **state)
     const struct stg_id b = { { 2 } };
     const struct stg_error full = { .code = ENOSPC };
     struct stg_report_list taken;
-    stg_reports_add(reports, &a, 7, 1, &full);
-    stg_reports_add(reports, &b, 8, 0, &full);
-    stg_reports_add(reports, &a, 0, 2, NULL);
+    stg_reports_add(reports, &a, 1);
+    stg_reports_end_order(reports, &a, 7, &full, NULL);
+    stg_reports_end_order(reports, &b, 8, &full, NULL);
+    stg_reports_add(reports, &a, 2);
     assert_int_equal(stg_reports_take(reports, 10, &taken), 2);
-    stg_reports_add(reports, &b, 9, 0, NULL);
+    stg_reports_end_order(reports, &b, 9, NULL, NULL);
     stg_reports_settle(reports, &taken, false);
 
     assert_int_equal(stg_reports_take(reports, 10, &taken), 2);
@@ -83,7 +84,7 @@ static void without_an_orchestrator_reports_give_way_to_an_inventory(void **stat
     (void)state;
     struct stg_reports *reports = stg_reports_new();
     for (uint32_t i = 0; i < 70000; i++)
-        stg_reports_add(reports, &(struct stg_id){ { i, i >> 8, i >> 16 } }, 0, 0, NULL);
+        stg_reports_add(reports, &(struct stg_id){ { i, i >> 8, i >> 16 } }, 0);
     assert_int_equal(stg_reports_count(reports), 65536);
     assert_true(stg_reports_take_inventory_wish(reports));
     assert_false(stg_reports_take_inventory_wish(reports));
