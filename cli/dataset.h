@@ -11,7 +11,11 @@
     {                                                                                              \
         "copies", "N", "keep N copies, each on another node", false                                \
     }
-#define CLI_OPTION_FORMAT { "format", "FORMAT", "auto (the default), webdataset, tfrecord, or raw for no checks", false }
+#define CLI_OPTION_FORMAT                                                                          \
+    {                                                                                              \
+        "format", "FORMAT", "auto (the default), webdataset, tfrecord, or raw for no checks",      \
+            false                                                                                  \
+    }
 #define CLI_OPTION_GROUP                                                                           \
     {                                                                                              \
         "group", "GROUP", "let this group read it", false                                          \

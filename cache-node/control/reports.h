@@ -28,7 +28,8 @@ struct stg_reports *stg_reports_new(void);
 void stg_reports_free(struct stg_reports *reports);
 
 /* Says that what is held has changed. Past a limit, it calls for an inventory instead. */
-void stg_reports_add(struct stg_reports *reports, const struct stg_id *id, uint64_t damaged_stripes);
+void stg_reports_add(struct stg_reports *reports, const struct stg_id *id,
+                     uint64_t damaged_stripes);
 /* Ends an order. error and verdict are borrowed, and may be NULL. */
 void stg_reports_end_order(struct stg_reports *reports, const struct stg_id *id, int64_t order,
                            const struct stg_error *error, json_t *verdict);

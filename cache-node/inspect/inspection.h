@@ -21,9 +21,9 @@ struct stg_inspection {
     struct stg_stager *stager;
     struct stg_job *job;
     enum stg_inspection_state state;
-    bool open;       /* it may have a pass, which takes memory */
-    uint64_t offset; /* of the next byte that it needs */
-    json_t *verdict; /* NULL until it has ended */
+    bool open;                             /* it may have a pass, which takes memory */
+    uint64_t offset;                       /* of the next byte that it needs */
+    json_t *verdict;                       /* NULL until it has ended */
     TAILQ_ENTRY(stg_inspection) link;      /* while it is queued */
     TAILQ_ENTRY(stg_inspection) open_link; /* while it is open */
     /* While it is busy, these belong to its thread. */

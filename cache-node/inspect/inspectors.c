@@ -28,8 +28,8 @@ static struct stg_range range_to_read(const struct stg_inspection *inspection)
 {
     struct stg_range piece = stg_piece_around(&inspection->job->order->object, inspection->offset);
     uint64_t start = inspection->offset - inspection->offset % STG_BLOCK_BYTES;
-    return (struct stg_range){ start,
-                               STG_MIN(piece.offset + piece.length - start, inspection->read_bytes) };
+    return (struct stg_range){ start, STG_MIN(piece.offset + piece.length - start,
+                                              inspection->read_bytes) };
 }
 
 /* EAGAIN has the orchestrator order it again, with the peers that there are by then. */

@@ -9,7 +9,8 @@ static struct stg_log_limit peer_log;
 static bool ask(struct stg_contacts *contacts, const char *address, struct stg_piece *piece)
 {
     struct stg_error err;
-    if (stg_contacts_read(contacts, address, &piece->object, piece->range, piece->buffer, &err) == 0)
+    if (stg_contacts_read(contacts, address, &piece->object, piece->range, piece->buffer, &err) ==
+        0)
         return true;
     stg_log_limited(&peer_log, "cannot copy from a peer: %s", err.cause);
     return false;

@@ -31,10 +31,10 @@ struct stg_piece {
     struct stg_object object;
     struct stg_range range;
     enum stg_piece_state state;
-    unsigned holders; /* readers, its task, and whoever loads it */
-    bool listed;      /* others can still find it */
-    bool demanded;    /* by a reader */
-    bool spent;       /* on disk, and not worth keeping in memory */
+    unsigned holders;         /* readers, its task, and whoever loads it */
+    bool listed;              /* others can still find it */
+    bool demanded;            /* by a reader */
+    bool spent;               /* on disk, and not worth keeping in memory */
     bool kept_for_inspection; /* or it would be spent */
     bool cancelled;
     struct stg_task *task;
@@ -182,7 +182,7 @@ struct stg_piece *stg_piece_find(struct stg_stager *stager, const struct stg_obj
 struct stg_piece *stg_piece_hold(struct stg_stager *stager, const struct stg_object *object,
                                  uint64_t offset, bool for_reader);
 void stg_piece_release(struct stg_stager *stager, struct stg_piece *piece);
-void stg_piece_spend(struct stg_stager *stager, struct stg_piece *piece); /* may free it */
+void stg_piece_spend(struct stg_stager *stager, struct stg_piece *piece);   /* may free it */
 void stg_piece_move(struct stg_piece *piece, struct stg_piece_list *queue); /* NULL is none */
 /* Gives a waiting piece its memory, and holds it until stg_piece_end. False if there is none. */
 bool stg_piece_begin(struct stg_stager *stager, struct stg_piece *piece);

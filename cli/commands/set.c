@@ -25,7 +25,8 @@ static int run(struct cli *cli, struct stg_error *err)
     if (cli->json)
         cli_print_json(dataset);
     else
-        cli_say("%s: %s, %s; owned by %s", ref.name, stg_json_string(dataset, "format"), layout, owner);
+        cli_say("%s: %s, %s; owned by %s", ref.name, stg_json_string(dataset, "format"), layout,
+                owner);
     return 0;
 }
 

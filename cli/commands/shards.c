@@ -47,8 +47,9 @@ static int parse_request(const struct cli_args *args, struct request *request,
     return parse_hosts(args, &request->hosts, err);
 }
 
-static int get_placement(struct cli *cli, const struct stg_ref *ref, const struct cli_shards *shards,
-                         struct stg_hints **hints, json_t **nodes, struct stg_error *err)
+static int get_placement(struct cli *cli, const struct stg_ref *ref,
+                         const struct cli_shards *shards, struct stg_hints **hints, json_t **nodes,
+                         struct stg_error *err)
 {
     if (cli_version_hints(cli, ref, hints, err) < 0 || cli_get(cli, "/v1/nodes", nodes, err) < 0)
         return -err->code;

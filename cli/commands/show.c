@@ -43,8 +43,9 @@ static char *problem_text(const json_t *problem)
 {
     const char *file = stg_json_string(problem, "file");
     const char *remedy = stg_json_string(problem, "remedy");
-    return stg_format("%s: %s%s%s%s%s", stg_json_string(problem, "severity"), file, file[0] ? ": " : "",
-                      stg_json_string(problem, "message"), remedy[0] ? "; " : "", remedy);
+    return stg_format("%s: %s%s%s%s%s", stg_json_string(problem, "severity"), file,
+                      file[0] ? ": " : "", stg_json_string(problem, "message"),
+                      remedy[0] ? "; " : "", remedy);
 }
 
 static char *warning_text(const json_t *warning)
@@ -181,7 +182,8 @@ const struct cli_command cli_command_show = {
     .summary = "Describe a dataset: its state, contents, claims and problems",
     .options =
         (const struct cli_option[]){
-            { "readers", "N", "warn if there are fewer shards than N, ranks times workers (default 8)", false },
+            { "readers", "N",
+              "warn if there are fewer shards than N, ranks times workers (default 8)", false },
             { 0 },
         },
     .min_operands = 1,

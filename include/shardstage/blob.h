@@ -31,7 +31,8 @@ struct stg_blob_label {
     uint32_t gid;
 };
 
-/* An object with the fields above; url and path are percent-encoded. from_json fails with EPROTO. */
+/* An object with the fields above; url and path are percent-encoded. from_json fails with EPROTO.
+ */
 json_t *stg_blob_label_to_json(const struct stg_blob_label *label);
 int stg_blob_label_from_json(const json_t *json, struct stg_blob_label *out, struct stg_error *err);
 

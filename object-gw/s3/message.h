@@ -13,8 +13,8 @@ struct stg_s3_message {
     const char *method;
     struct stg_sigv4_pair query[8];
     size_t query_count;
-    uint64_t offset, length; /* a range, unless length is 0 */
-    const char *if_match;    /* an ETag without quotes, or NULL */
+    uint64_t offset, length;                           /* a range, unless length is 0 */
+    const char *if_match;                              /* an ETag without quotes, or NULL */
     struct stg_sigv4_pair headers[STG_S3_HEADERS_MAX]; /* signed; names in lower case */
     size_t header_count;
     /* Of a PUT or POST. The body is not signed: a signed header must hold its checksum. */

@@ -84,13 +84,15 @@ void stg_dataset_save(struct stg_catalog *catalog, struct stg_dataset *dataset)
         sharing->gid, sharing->share_granted, dataset->layout, dataset->copies,
         dataset->stripe_size);
     dataset->id = id;
-    stg_db_run(catalog->db,
-               "UPDATE versions SET layout = ?1, copies = ?2, unsettled = iif(kept > 0, 0, unsettled)"
-               " WHERE dataset = ?3 AND (layout != ?1 OR copies != ?2)",
-               dataset->layout, dataset->copies, id);
-    stg_db_run(catalog->db,
-               "UPDATE versions SET checked = ?1, unsettled = 0 WHERE dataset = ?2 AND checked != ?1",
-               is_checked(dataset), id);
+    stg_db_run(
+        catalog->db,
+        "UPDATE versions SET layout = ?1, copies = ?2, unsettled = iif(kept > 0, 0, unsettled)"
+        " WHERE dataset = ?3 AND (layout != ?1 OR copies != ?2)",
+        dataset->layout, dataset->copies, id);
+    stg_db_run(
+        catalog->db,
+        "UPDATE versions SET checked = ?1, unsettled = 0 WHERE dataset = ?2 AND checked != ?1",
+        is_checked(dataset), id);
     catalog->changes |= STG_CHANGED_NAMES | STG_CHANGED_WORK;
 }
 
@@ -115,12 +117,11 @@ int64_t stg_version_find(struct stg_catalog *catalog, int64_t dataset, int64_t n
 bool stg_version_load(struct stg_catalog *catalog, int64_t id, struct stg_version *out)
 {
     stg_tallies_flush(catalog); /* for the epoch */
-    STG_EACH_ROW (
-        catalog->db,
-        "SELECT uid, digest, dataset, number, name, v.layout, created, entries, files,"
-        " bytes, skipped, v.copies, kept, epoch, verify_bytes, damaged_stripes, goal"
-        " FROM versions v JOIN datasets d ON d.id = v.dataset WHERE v.id = ?",
-        id) {
+    STG_EACH_ROW (catalog->db,
+                  "SELECT uid, digest, dataset, number, name, v.layout, created, entries, files,"
+                  " bytes, skipped, v.copies, kept, epoch, verify_bytes, damaged_stripes, goal"
+                  " FROM versions v JOIN datasets d ON d.id = v.dataset WHERE v.id = ?",
+                  id) {
         *out = (struct stg_version){
             .id = id,
             .uid = stg_row_id(&row, 0),
@@ -156,14 +157,15 @@ void stg_version_publish(struct stg_catalog *catalog, const struct stg_dataset *
     stg_db_run(catalog->db,
                "UPDATE versions SET dataset = ?, layout = ?, copies = ?, used = ?, checked = ?,"
                " number = (SELECT last_version FROM names WHERE name = ?) WHERE id = ?",
-               dataset->id, dataset->layout, dataset->copies, stg_wall_ms(), is_checked(dataset), dataset->name,
-               version);
+               dataset->id, dataset->layout, dataset->copies, stg_wall_ms(), is_checked(dataset),
+               dataset->name, version);
     /* What was cached only for unchecked versions has no verdicts yet. */
-    if (stg_db_run(catalog->db,
-                   "UPDATE versions SET unsettled = 0 WHERE id = ?1 AND checked AND EXISTS (SELECT 1"
-                   " FROM overlaps JOIN versions w ON w.id = other WHERE version = ?1"
-                   " AND NOT w.checked)",
-                   version))
+    if (stg_db_run(
+            catalog->db,
+            "UPDATE versions SET unsettled = 0 WHERE id = ?1 AND checked AND EXISTS (SELECT 1"
+            " FROM overlaps JOIN versions w ON w.id = other WHERE version = ?1"
+            " AND NOT w.checked)",
+            version))
         catalog->changes |= STG_CHANGED_WORK;
     catalog->changes |= STG_CHANGED_NAMES;
 }

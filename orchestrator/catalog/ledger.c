@@ -203,7 +203,7 @@ static bool same_holding(const struct stg_holding *a, const struct stg_holding *
            a->displaced == b->displaced && a->verify == b->verify && a->phase == b->phase &&
            a->serial == b->serial && a->priority == b->priority && a->attempts == b->attempts &&
            a->retry_ms == b->retry_ms && a->failed == b->failed && a->user == b->user &&
- a->inspect == b->inspect;
+           a->inspect == b->inspect;
 }
 
 static void book(const struct stg_placement *placement, const struct stg_holding *holding, int sign)
@@ -319,7 +319,8 @@ void stg_ledger_forget(struct stg_catalog *catalog, int64_t object)
                object);
 }
 
-/* An object that was bad is checked anew when it is fetched anew, in case the fetch was at fault. */
+/* An object that was bad is checked anew when it is fetched anew, in case the fetch was at fault.
+ */
 static void consider_verdict(struct stg_catalog *catalog, struct stg_record *record)
 {
     bool checked = false;

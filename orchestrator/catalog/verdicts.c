@@ -115,7 +115,8 @@ static void count_file(struct stg_catalog *catalog, int64_t version, int64_t ent
                sign * (!damaged && file.result.samples == 0));
     catalog->changes |= STG_CHANGED_PROGRESS;
     if (sign < 0) {
-        stg_db_run(db, "DELETE FROM findings WHERE version = ? AND severity IN (?, ?) AND entry = ?",
+        stg_db_run(db,
+                   "DELETE FROM findings WHERE version = ? AND severity IN (?, ?) AND entry = ?",
                    version, STG_FINDING_WARNING, STG_FINDING_ERROR, entry);
         return;
     }

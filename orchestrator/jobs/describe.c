@@ -73,7 +73,8 @@ static void add_want(struct stg_service *service, const struct stg_caller *reade
         note_refusal(service->catalog, version, want, summary);
     if (admitted) /* before that, a failure is of an earlier try */
         note(&summary->error, json_incref(json_object_get(progress, "error")));
-    note(&summary->damage, json_incref(json_object_get(json_object_get(progress, "damage"), "error")));
+    note(&summary->damage,
+         json_incref(json_object_get(json_object_get(progress, "damage"), "error")));
     note(&summary->waiting_for, json_incref(json_object_get(progress, "waiting_for")));
     if (strcmp(state, "queued") == 0)
         note(&summary->waiting_for, json_string("data that is needed sooner"));

@@ -96,11 +96,11 @@ void stg_contents_warn(const struct stg_contents *contents, int64_t readers,
                        struct stg_strings *warnings)
 {
     if (contents->files >= MANY_FILES && contents->bytes / contents->files < SMALL_FILE_BYTES)
-        add(warnings, stg_format("many small files: %" PRId64 " of %s on average, each of which"
-                                 " costs a request to stage and an open to read; pack them into"
-                                 " shards of 100 MiB or more",
-                                 contents->files,
-                                 stg_size_text(contents->bytes / contents->files).text));
+        add(warnings,
+            stg_format("many small files: %" PRId64 " of %s on average, each of which"
+                       " costs a request to stage and an open to read; pack them into"
+                       " shards of 100 MiB or more",
+                       contents->files, stg_size_text(contents->bytes / contents->files).text));
     enum stg_shard_format format = stg_contents_format(contents);
     if (format == STG_SHARD_RAW || stg_contents_checked_files(contents) < contents->files)
         return;

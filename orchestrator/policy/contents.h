@@ -1,4 +1,5 @@
-/* contents.h - what the verdicts on a version's files add up to, and what that means for training. */
+/* contents.h - what the verdicts on a version's files add up to, and what that means for training.
+ */
 #pragma once
 
 #include "shardstage/config.h"

@@ -64,7 +64,7 @@ struct stg_placement {
     size_t host_count;
     bool reshaped; /* the layout differs from that of the holdings */
     bool needs_verdict;
-    int64_t user;  /* whose share of the bandwidth stages it */
+    int64_t user; /* whose share of the bandwidth stages it */
     int64_t priority;
     struct stg_holding *holdings; /* with room for one for each node */
     size_t count;

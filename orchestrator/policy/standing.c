@@ -29,7 +29,8 @@ struct stg_standing stg_standing_of(const struct stg_sums *sums)
     bool readable = sums->staged_bytes == sums->reserved_bytes;
     bool moving = files[STG_FILLING] + files[STG_REPAIRING] > 0 || awaits_verdicts(sums);
     bool stuck = files[STG_STALLED] > 0 || (files[STG_DEGRADED] > 0 && !readable);
-    bool failed = files[STG_FAILED] + files[STG_UNINSPECTED] > 0 || (files[STG_UNREPAIRED] > 0 && !readable);
+    bool failed =
+        files[STG_FAILED] + files[STG_UNINSPECTED] > 0 || (files[STG_UNREPAIRED] > 0 && !readable);
     bool busy = sums->settling || sums->unchecked_bytes > 0;
     return (struct stg_standing){
         .state = state_of(sums),

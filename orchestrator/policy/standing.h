@@ -12,8 +12,8 @@ struct stg_sums {
     uint64_t unchecked_bytes; /* that a verify has still to read */
     int64_t unjudged_files;   /* these two are 0 unless its shards are checked */
     int64_t damaged_files;
-    bool settling;            /* its placement is being changed */
-    bool behind;              /* one that its user asked for earlier is being staged */
+    bool settling; /* its placement is being changed */
+    bool behind;   /* one that its user asked for earlier is being staged */
 };
 
 struct stg_standing {

@@ -48,7 +48,8 @@ static int add_again(struct stg_service *service, struct stg_call *call, const c
                         "%s already has the source %s", target.ref.name, target.dataset.source);
     call->reply = stg_describe_dataset(service, &target);
     json_object_set_new(call->reply, "created", json_false());
-    json_object_set_new(call->reply, "ignored", list_ignored(call->body, call->reply, target.dataset.format));
+    json_object_set_new(call->reply, "ignored",
+                        list_ignored(call->body, call->reply, target.dataset.format));
     return 0;
 }
 

@@ -28,7 +28,8 @@ static json_t *describe_sizes(const struct stg_stock *shards)
     bool any_sound = shards->most_bytes > 0;
     return json_pack("{s:I, s:I, s:I}", "min",
                      any_sound ? STG_MIN((json_int_t)shards->least_bytes, mean_bytes) : mean_bytes,
-                     "mean", mean_bytes, "max", STG_MAX((json_int_t)shards->most_bytes, mean_bytes));
+                     "mean", mean_bytes, "max",
+                     STG_MAX((json_int_t)shards->most_bytes, mean_bytes));
 }
 
 static json_t *describe_warnings(const struct stg_contents *contents, int64_t readers)
@@ -52,12 +53,12 @@ void stg_describe_contents(struct stg_catalog *catalog, int64_t version, int64_t
     bool counted = format != STG_SHARD_RAW && checked_files == contents.files;
     json_t *summary = NULL;
     if (!contents.declared || format != STG_SHARD_RAW)
-        summary = json_pack("{s:I, s:I, s:I, s:o, s:o, s:o}", "checked_files", checked_files,
-                            "damaged_files", (json_int_t)stg_contents_damaged_files(&contents),
-                            "shards", (json_int_t)shards.files, "shard_bytes",
-                            describe_sizes(&shards), "fields",
-                            describe_traits(catalog->db, version, STG_TRAIT_FIELD), "compression",
-                            describe_traits(catalog->db, version, STG_TRAIT_COMPRESSION));
+        summary =
+            json_pack("{s:I, s:I, s:I, s:o, s:o, s:o}", "checked_files", checked_files,
+                      "damaged_files", (json_int_t)stg_contents_damaged_files(&contents), "shards",
+                      (json_int_t)shards.files, "shard_bytes", describe_sizes(&shards), "fields",
+                      describe_traits(catalog->db, version, STG_TRAIT_FIELD), "compression",
+                      describe_traits(catalog->db, version, STG_TRAIT_COMPRESSION));
     json_object_update_new(
         dataset, json_pack("{s:s, s:o?, s:o?, s:o}", "format", stg_shard_format_name(format),
                            "samples", counted ? json_integer(shards.samples) : NULL, "contents",

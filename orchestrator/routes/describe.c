@@ -136,15 +136,14 @@ json_t *stg_describe_dataset(struct stg_service *service, const struct stg_targe
     struct stg_sums sums = stg_tallies_sum(service->catalog, version->id);
     STG_AUTO_FREE char *group =
         sharing->share == STG_SHARE_GROUP ? stg_group_name(sharing->gid) : NULL;
-    json_t *json =
-        json_pack("{s:s, s:I, s:o, s:o, s:s, s:o, s:s, s:o, s:o, s:s, s:s, s:i, s:i}", "name",
-                  dataset->name, "version", (json_int_t)version->ref.version, "versions",
-                  describe_versions(db, dataset->id), "source", stg_json_from_text(dataset->source),
-                  "store", dataset->store, "owner", describe_user(service, sharing->owner), "share",
-                  stg_share_names[sharing->share], "group", stg_json_from_text(group), "created",
-                  stg_describe_time(version->created_ms), "state", stg_standing_of(&sums).state,
-                  "layout", stg_layout_names[dataset->layout], "copies", dataset->copies,
-                  "stripe_size", (int)dataset->stripe_size);
+    json_t *json = json_pack(
+        "{s:s, s:I, s:o, s:o, s:s, s:o, s:s, s:o, s:o, s:s, s:s, s:i, s:i}", "name", dataset->name,
+        "version", (json_int_t)version->ref.version, "versions", describe_versions(db, dataset->id),
+        "source", stg_json_from_text(dataset->source), "store", dataset->store, "owner",
+        describe_user(service, sharing->owner), "share", stg_share_names[sharing->share], "group",
+        stg_json_from_text(group), "created", stg_describe_time(version->created_ms), "state",
+        stg_standing_of(&sums).state, "layout", stg_layout_names[dataset->layout], "copies",
+        dataset->copies, "stripe_size", (int)dataset->stripe_size);
     put(json, "files", version->files);
     put(json, "bytes", (int64_t)version->bytes);
     put(json, "reserved_bytes", (int64_t)sums.reserved_bytes);
@@ -193,13 +192,13 @@ json_t *stg_describe_progress(struct stg_catalog *catalog, const struct stg_vers
         (int64_t)(version->verify_bytes - STG_MIN(sums.unchecked_bytes, version->verify_bytes)));
     put(verify, "damaged_stripes", version->damaged_stripes);
     return json_pack(
-        "{s:s, s:I, s:s, s:b, s:I, s:I, s:I, s:o, s:o, s:o, s:o?}", "name", version->ref.name, "version",
-        (json_int_t)version->ref.version, "state", standing.state, "done", standing.done, "bytes",
-        (json_int_t)version->bytes, "reserved_bytes", (json_int_t)sums.reserved_bytes,
+        "{s:s, s:I, s:s, s:b, s:I, s:I, s:I, s:o, s:o, s:o, s:o?}", "name", version->ref.name,
+        "version", (json_int_t)version->ref.version, "state", standing.state, "done", standing.done,
+        "bytes", (json_int_t)version->bytes, "reserved_bytes", (json_int_t)sums.reserved_bytes,
         "staged_bytes", (json_int_t)sums.staged_bytes, "waiting_for",
         standing.stalled ? describe_obstacle(&catalog->cluster) : json_null(), "error",
         standing.failed ? describe_failure(catalog->db, version) : json_null(), "verify", verify,
- "damage", damaged ? stg_describe_damage(catalog, version) : NULL);
+        "damage", damaged ? stg_describe_damage(catalog, version) : NULL);
 }
 
 char *stg_describe_claim(struct stg_service *service, int64_t version)

@@ -17,8 +17,8 @@ static void create_version(struct stg_db *db, struct stg_dataset_listing *listin
         db,
         "INSERT INTO versions (uid, digest, store, format, created, entries, files, bytes, skipped)"
         " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        &uid, &survey->digest, survey->store, survey->format,
-        stg_wall_ms(), survey->entries, survey->files, survey->bytes, survey->skipped);
+        &uid, &survey->digest, survey->store, survey->format, stg_wall_ms(), survey->entries,
+        survey->files, survey->bytes, survey->skipped);
     STG_EACH_ROW (survey->db, "SELECT key, reason FROM skipped LIMIT ?", SKIPPED_KEPT)
         stg_db_run(db, "INSERT INTO skipped VALUES (?, ?, ?)", listing->version,
                    stg_row_text(&row, 0), stg_row_text(&row, 1));
@@ -30,7 +30,8 @@ static int64_t import_object(struct stg_catalog *catalog, const struct stg_objec
 {
     struct stg_tally tally = { .version = version, .bytes = object->size };
     int64_t id = 0;
-    STG_EACH_ROW (catalog->db, "SELECT id, status, cached, judgement FROM objects WHERE url = ? AND hash = ?",
+    STG_EACH_ROW (catalog->db,
+                  "SELECT id, status, cached, judgement FROM objects WHERE url = ? AND hash = ?",
                   object->url, &object->id) {
         id = stg_row_int(&row, 0);
         tally.status = stg_row_int(&row, 1);
@@ -80,7 +81,8 @@ static int step(struct stg_service *service, struct stg_task *task, struct stg_e
             .stripe_size = listing->dataset.stripe_size,
         };
         bool judged = false;
-        int64_t id = stg_row_int(&row, 6) ? import_object(catalog, &object, listing->version, &judged) : 0;
+        int64_t id =
+            stg_row_int(&row, 6) ? import_object(catalog, &object, listing->version, &judged) : 0;
         stg_db_run(catalog->db, "INSERT INTO files VALUES (?, ?, ?, nullif(?, 0), ?)",
                    listing->version, listing->imported, stg_row_text(&row, 0), id,
                    stg_row_int(&row, 4));

@@ -48,7 +48,8 @@ static void add_peers(struct peers *peers, const struct stg_placement *placement
     for (size_t i = 0; i < placement->count && json_array_size(peers->list) < PEERS_MAX; i++) {
         const struct stg_holding *other =
             &placement->holdings[(i + placement->seed + own->node->id) % placement->count];
-        uint64_t slots = stg_holding_sure(other) & other->asked & (own->inspect ? UINT64_MAX : own->asked);
+        uint64_t slots =
+            stg_holding_sure(other) & other->asked & (own->inspect ? UINT64_MAX : own->asked);
         if (other == own || !(slots & ~peers->twice) || same_rack(other->node, own->node) != near)
             continue;
         json_array_append_new(peers->list, json_pack("{s:s?, s:o}", "address", other->node->address,
@@ -75,8 +76,9 @@ static json_t *describe(struct stg_db *db, const struct stg_record *record,
             "stripe_size", (json_int_t)placement->stripe_size, "slots",
             stg_json_from_slots(holding->asked), "drive",
             holding->drive ? holding->drive->label : "", "user", (json_int_t)holding->user,
-            "priority", (json_int_t)holding->priority, "verify", holding->verify, "inspect", holding->inspect, "rebuild",
-            holding->priority >= STG_PRIORITY_BACKGROUND, "peers", peers.list);
+            "priority", (json_int_t)holding->priority, "verify", holding->verify, "inspect",
+            holding->inspect, "rebuild", holding->priority >= STG_PRIORITY_BACKGROUND, "peers",
+            peers.list);
     }
     return NULL;
 }

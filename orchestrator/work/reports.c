@@ -9,8 +9,8 @@
 #include <errno.h>
 
 /* Returns the order's errno, and fills err if that is not 0. */
-static int outcome_of(const struct stg_record *record, const struct stg_holding *holding, const json_t *report,
-                      struct stg_error *err)
+static int outcome_of(const struct stg_record *record, const struct stg_holding *holding,
+                      const json_t *report, struct stg_error *err)
 {
     const json_t *error = json_object_get(report, "error");
     if (json_is_object(error))
@@ -24,7 +24,8 @@ static int outcome_of(const struct stg_record *record, const struct stg_holding 
 }
 
 /* Returns the text of the error to record, if any. */
-static char *end_order(const struct stg_record *record, struct stg_holding *holding, const json_t *report)
+static char *end_order(const struct stg_record *record, struct stg_holding *holding,
+                       const json_t *report)
 {
     struct stg_error error;
     int code = outcome_of(record, holding, report, &error);

@@ -63,7 +63,8 @@ static json_t *carry_out(struct node *node, const json_t *order)
     json_t *verdict = stg_json_bool(order, "inspect") ? stg_shard_result_to_json(&shard) : NULL;
     return json_pack("{s:s, s:s, s:s, s:I, s:I, s:o*}", "id", stg_json_string(order, "id"), "drive",
                      node->drive, "slots", stg_json_string(order, "slots"), "bytes",
-                     bytes_of(order), "order", (json_int_t)stg_json_int(order, "order"), "verdict", verdict);
+                     bytes_of(order), "order", (json_int_t)stg_json_int(order, "order"), "verdict",
+                     verdict);
 }
 
 /* The reports of the commits that have fallen due. */
