@@ -67,6 +67,11 @@ test-stores: ## run the end-to-end tests on Garage and on SeaweedFS
 	+@$(MAKE) --no-print-directory test STORE=garage UNIT_TESTS=
 	+@$(MAKE) --no-print-directory test STORE=seaweedfs UNIT_TESTS=
 
+.PHONY: test-public-shards
+test-public-shards: test-set-up ## check the shards in SHARDS=DIR against its EXPECTED.tsv
+	@$(WITH_TOOLS) SHARDSTAGE_TEST_SHARDS="$(or $(SHARDS),$(error give SHARDS=DIR))" \
+		python3 -m pytest -q tests/integration/public_shards.py
+
 # libfuse has its own passthrough calls from 3.17 on, which the view uses in place of its adapter.
 NEWER_FUSE = PKG_CONFIG_PATH="$(TOOLS)/fuse/lib/pkgconfig" $(MAKE) --no-print-directory \
 	BUILD=$(BUILD)/newer-fuse LDFLAGS="-Wl,-rpath,$(TOOLS)/fuse/lib" UNIT_TESTS=
@@ -80,7 +85,7 @@ test-newer-fuse: newer-fuse-programs ## run the mount's tests against libfuse 3.
 
 bench: ## measure speed and memory; BENCH=--help lists the sections and options
 	@$(SET_UP) apt $(BENCH_NEEDS)
-	@$(MAKE) $(AGAIN) -s tool-rivals all $(TEST_TOOLS) tool-minio
+	@$(MAKE) $(AGAIN) -s tool-rivals tool-python all $(TEST_TOOLS) tool-minio
 	@$(WITH_TOOLS) python3 -m bench --json $(BUILD)/bench.json $(BENCH)
 
 C_FILES := $(sort $(shell find $(PARTS) scheduler-hooks include tests -name '*.[ch]' 2>/dev/null))

@@ -10,7 +10,7 @@ from pathlib import Path
 from support import machine
 from support.shards import MIB, parse_size
 
-from . import many_hosts, one_machine, scale, scheduler
+from . import checking, many_hosts, one_machine, scale, scheduler
 from .lab import FILE_COUNT, Lab
 
 SECTIONS = {
@@ -24,6 +24,7 @@ SECTIONS = {
         scale.objects,
         scale.nodes,
         scheduler.slurm,
+        checking.check,
     )
 }
 OPTIONS = [
