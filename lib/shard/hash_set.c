@@ -1,12 +1,13 @@
 #include "shard/hash_set.h"
 
 #include "shardstage/scope.h"
+#include "shardstage/system.h"
 
 #include <string.h>
 
-enum { FIRST_CAPACITY = 16 };
+enum { FIRST_CAPACITY = 16, SCATTERED_CAPACITY = 256 };
 
-/* FNV-1a, and then SplitMix64's finaliser, because hashes are added up and their low bits used. */
+/* FNV-1a, and then SplitMix64's finaliser, because hashes are added up. */
 uint64_t stg_hash_of(const char *text, size_t length)
 {
     uint64_t hash = UINT64_C(0xcbf29ce484222325);
@@ -19,7 +20,7 @@ uint64_t stg_hash_of(const char *text, size_t length)
 
 static uint64_t *slot_for(const struct stg_hash_set *set, uint64_t hash)
 {
-    size_t at = hash & (set->capacity - 1);
+    size_t at = (hash * (set->scatter | 1)) >> 40 & (set->capacity - 1);
     while (set->slots[at] && set->slots[at] != hash)
         at = (at + 1) & (set->capacity - 1);
     return &set->slots[at];
@@ -30,6 +31,8 @@ static void grow(struct stg_hash_set *set)
     struct stg_hash_set old = *set;
     set->capacity = old.capacity ? 2 * old.capacity : FIRST_CAPACITY;
     set->slots = stg_alloc(set->capacity, sizeof *set->slots);
+    if (set->capacity == SCATTERED_CAPACITY)
+        stg_random(&set->scatter, sizeof set->scatter);
     for (size_t i = 0; i < old.capacity; i++)
         if (old.slots[i])
             *slot_for(set, old.slots[i]) = old.slots[i];

@@ -12,6 +12,7 @@ struct stg_hash_set {
     uint64_t *slots;
     size_t capacity;
     size_t count;
+    uint64_t scatter; /* random once the set is large, so that no choice of names makes it slow */
 };
 
 uint64_t stg_hash_of(const char *text, size_t length); /* never 0 */

@@ -131,6 +131,11 @@ static void end_extension(struct stg_tar *tar, struct stg_walk *walk)
     else if (type != 'K' && !stg_tar_pax_parse(tar->extension, (size_t)size, &found))
         stg_tar_fail_header(tar, walk, "bad-header", "the header is corrupt",
                             "a pax record is malformed");
+    if (found.name && strlen(found.name) > STG_TAR_NAME_MAX)
+        stg_finding_error(
+            &walk->result,
+            (struct stg_finding){ "over-limit", tar->start, found.name, STG_REMEDY_RAW },
+            "its name is longer than the limit of %d bytes", STG_TAR_NAME_MAX);
     if (type == 'g') {
         stg_tar_overrides_fill(&found, &tar->global);
         stg_tar_overrides_clear(&tar->global);

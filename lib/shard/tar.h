@@ -6,6 +6,7 @@
 #include "shard/walk.h"
 
 #define STG_TAR_EXTENSION_MAX (1 << 20) /* bytes of pax records, or of a long name */
+#define STG_TAR_NAME_MAX (8 << 10)      /* a global name costs this much for every member */
 
 /* Start it zeroed. */
 struct stg_tar {

@@ -56,7 +56,8 @@ def test_the_text_names_file_offset_member_and_remedy(sandbox):
     result = sandbox.run("check", "a\033[2J.tar", "good.tar", "x.txt", expect=6)
     assert result.stdout.splitlines() == [
         "a\\x1b[2J.tar: webdataset, 1 sample (jpg, cls)",
-        "  error     b.cls at offset 3072: the file is truncated: it ends after 5 of these 10 bytes",
+        "  error     b.cls at offset 3072: the file is truncated: "
+        "it ends after 5 of these 10 bytes",
         "            copy the shard again from where it was made, or write it again",
         "good.tar: webdataset, 2 samples (jpg, cls)",
         "x.txt: raw, not a shard",

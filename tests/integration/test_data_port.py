@@ -22,11 +22,11 @@ from support.data_port import (
     LoneNode,
     Object,
     Refused,
-    crc32c,
     frame,
     hello,
 )
 from support.faulty_s3 import FaultyS3
+from support.formats import crc32c
 from support.network import Network
 from support.shards import MIB, random_bytes
 from support.waiting import seconds_of, wait_until

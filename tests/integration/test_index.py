@@ -38,7 +38,8 @@ def test_each_loader_gets_its_own_idea_of_the_samples(cluster, store):
 
     assert "empty.tar is left out" in index(cluster, "set", "dali").stderr
     assert texts(cluster.root / "dali") == {
-        "0.idx": "v1.2 2\njpg 512 10 a.jpg cls 1536 10 a.cls\njpg 2560 10 b.jpg cls 3584 10 b.cls\n",
+        "0.idx": "v1.2 2\njpg 512 10 a.jpg cls 1536 10 a.cls\n"
+        "jpg 2560 10 b.jpg cls 3584 10 b.cls\n",
         "sub/1.idx": "v1.2 3\nJPG 1536 5 c.JPG\nREADME 5632 6 README\njson 7680 12 __m__/x.json\n",
     }
 

@@ -3,12 +3,11 @@
 import gzip
 import json
 import signal
-import struct
 
 import pytest
 
 from support import needs
-from support.data_port import crc32c
+from support.formats import tfrecord_of
 from support.reading import assert_identical
 from support.shards import KIB, MIB, random_bytes, webdataset_shard, webdataset_shards
 from support.slurm_job import READ
@@ -24,11 +23,7 @@ def _mountable():
 
 
 def tfrecord(count):
-    def summed(data):
-        crc = crc32c(data)
-        return data + struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
-
-    return (summed(struct.pack("<Q", 10)) + summed(b"0123456789")) * count
+    return tfrecord_of([b"0123456789"]) * count
 
 
 def flipped(data, offset):

@@ -55,16 +55,6 @@ def hello(name="reader", version=1, nonce=bytes(16)):
     return frame(HELLO, struct.pack("<H", version) + nonce + name.encode() + b"\0")
 
 
-def crc32c(data):
-    """Bit by bit, so only for a few bytes."""
-    crc = 0xFFFFFFFF
-    for byte in data:
-        crc ^= byte
-        for _ in range(8):
-            crc = crc >> 1 ^ (0x82F63B78 if crc & 1 else 0)
-    return crc ^ 0xFFFFFFFF
-
-
 class Client:
     def __init__(self, address):
         self.socket = socket.create_connection(address, TIMEOUT_S)

@@ -26,11 +26,15 @@ def _crc_of_byte(crc):
 CRC_TABLE = [_crc_of_byte(byte) for byte in range(256)]
 
 
-def _with_crc(data):
+def crc32c(data):
     crc = 0xFFFFFFFF
     for byte in data:
         crc = CRC_TABLE[(crc ^ byte) & 0xFF] ^ crc >> 8
-    crc ^= 0xFFFFFFFF
+    return crc ^ 0xFFFFFFFF
+
+
+def _with_crc(data):
+    crc = crc32c(data)
     return data + struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
 
 

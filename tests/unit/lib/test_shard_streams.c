@@ -179,6 +179,19 @@ TEST(the_loader_reads_only_a_tars_first_stream)
     assert_verdict("0.tar", &file, "webdataset gzip 2 trailing-junk@5120");
 }
 
+TEST(an_extra_gzip_field_troubles_only_the_tar_loader)
+{
+    for (int is_tar = 0; is_tar < 2; is_tar++) {
+        (is_tar ? make_base_tar : make_records)();
+        compress_file(&file, STG_SHARD_GZIP);
+        struct file extra = { 0 };
+        append(&extra, "\x1f\x8b\x08\x04\0\0\0\0\0\0\x02\0xy", 14);
+        append(&extra, file.bytes + 10, file.size - 10);
+        assert_verdict("any", &extra,
+                       is_tar ? "webdataset gzip 2 gzip-extra-field@0" : "tfrecord gzip 3");
+    }
+}
+
 TEST(an_absurd_length_is_refused_at_its_header)
 {
     file.size = 0;
@@ -333,6 +346,7 @@ int main(void)
         cmocka_unit_test(a_length_that_looks_like_compression_is_still_a_length),
         cmocka_unit_test(only_compression_that_the_loader_reads_is_accepted),
         cmocka_unit_test(the_loader_reads_only_a_tars_first_stream),
+        cmocka_unit_test(an_extra_gzip_field_troubles_only_the_tar_loader),
         cmocka_unit_test(an_absurd_length_is_refused_at_its_header),
         cmocka_unit_test(endless_zeros_are_refused_early),
         cmocka_unit_test(mutated_files_give_one_result_however_they_are_fed),

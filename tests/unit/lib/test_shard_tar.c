@@ -252,6 +252,10 @@ TEST(malformed_and_absurd_headers_are_refused)
     tar.size = 0;
     add_header(&tar, "pax", 'x', 2 * STG_MIB);
     assert_verdict("0.tar", &tar, "webdataset 0 over-limit!@0");
+    char name[9000] = "";
+    tar.size = 0;
+    add_pax(&tar, 'g', "path", memset(name, 'n', sizeof name - 1));
+    assert_verdict("0.tar", &tar, "webdataset 0 over-limit!@0");
 }
 
 TEST(a_payload_is_skipped_and_one_past_the_end_is_refused_unread)
