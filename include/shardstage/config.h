@@ -90,6 +90,8 @@ struct stg_view_config {
     uint64_t read_ahead_bytes; /* the most for one open file */
     int64_t threads;
     int64_t node_timeout_ms;
+    char *spool; /* NULL stands for a folder in state_dir */
+    int64_t output_timeout_ms;
 };
 
 struct stg_slurm_config {

@@ -1,4 +1,4 @@
-/* namespace.h - the datasets, versions and nodes that the orchestrator listed at one moment.
+/* namespace.h - the datasets, outputs and nodes that the orchestrator listed at one moment.
  *
  * A namespace never changes, so threads may share it. It owns all that it points to. */
 #pragma once
@@ -50,12 +50,24 @@ struct stg_known_dataset {
     size_t version_count;
 };
 
+struct stg_known_output {
+    struct stg_known_dataset dataset; /* its name, owner and readers; it has no versions */
+    uint64_t id;
+    uint64_t root; /* the inode of its top folder */
+    struct stg_readers writers;
+    uint32_t copies;
+    char *store;
+    char *url; /* in raw bytes */
+};
+
 struct stg_namespace {
     int64_t generation;
     struct stg_known_node *nodes; /* by id */
     size_t node_count;
     struct stg_known_dataset *datasets; /* by name */
     size_t dataset_count;
+    struct stg_known_output *outputs; /* by id */
+    size_t output_count;
     _Atomic unsigned references;
 };
 
@@ -72,6 +84,9 @@ const struct stg_known_dataset *stg_namespace_dataset(const struct stg_namespace
                                                       const char *name);
 const struct stg_known_version *stg_namespace_version(const struct stg_known_dataset *dataset,
                                                       int64_t number);
+const struct stg_known_output *stg_namespace_output(const struct stg_namespace *names, uint64_t id);
+const struct stg_known_output *stg_namespace_output_named(const struct stg_namespace *names,
+                                                          const char *name);
 
 bool stg_readers_admit(const struct stg_readers *readers, uint32_t uid, const uint32_t *gids,
                        size_t gid_count);

@@ -65,6 +65,9 @@ static const struct stg_key_row rows[] = {
     KEY(view, "read_ahead", read_ahead_bytes, size, .fallback = "128M", WITHIN(0, TIB)),
     KEY(view, "threads", threads, number, .fallback = "64", WITHIN(1, 1024)),
     KEY(view, "node_timeout", node_timeout_ms, duration, .fallback = "2s", WITHIN(50, HOUR_MS)),
+    KEY(view, "spool", spool, path),
+    KEY(view, "output_timeout", output_timeout_ms, duration, .fallback = "45s",
+        WITHIN(100, HOUR_MS)),
 
     KEY(slurm, "user", user, text, .fallback = "slurm"),
     KEY(slurm, "conf", conf, path),

@@ -2,6 +2,7 @@
 
 #include "shardstage/api.h"
 #include "shardstage/mirror.h"
+#include "shardstage/text.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -30,6 +31,13 @@ static int compare_versions(const void *left, const void *right)
 {
     int64_t a = ((const struct stg_known_version *)left)->number;
     int64_t b = ((const struct stg_known_version *)right)->number;
+    return (a > b) - (a < b);
+}
+
+static int compare_outputs(const void *left, const void *right)
+{
+    uint64_t a = ((const struct stg_known_output *)left)->id;
+    uint64_t b = ((const struct stg_known_output *)right)->id;
     return (a > b) - (a < b);
 }
 
@@ -77,18 +85,22 @@ static bool parse_version(const json_t *json, struct stg_known_version *out)
     return out->number > 0 && stg_id_parse(stg_json_string(json, "uid"), &out->uid);
 }
 
+static struct stg_readers parse_people(const json_t *json)
+{
+    return (struct stg_readers){
+        .all = stg_json_bool(json, "all"),
+        .uids = parse_numbers(json_object_get(json, "uids")),
+        .gids = parse_numbers(json_object_get(json, "gids")),
+    };
+}
+
 static bool parse_dataset(const json_t *json, struct stg_known_dataset *out)
 {
     const char *name = stg_json_string(json, "name");
-    const json_t *readers = json_object_get(json, "readers");
     const json_t *versions = json_object_get(json, "versions");
     snprintf(out->name, sizeof out->name, "%s", name);
     out->owner = (uint32_t)stg_json_int(json, "owner");
-    out->readers = (struct stg_readers){
-        .all = stg_json_bool(readers, "all"),
-        .uids = parse_numbers(json_object_get(readers, "uids")),
-        .gids = parse_numbers(json_object_get(readers, "gids")),
-    };
+    out->readers = parse_people(json_object_get(json, "readers"));
     out->version_count = json_array_size(versions);
     out->versions = stg_alloc(out->version_count + 1, sizeof *out->versions);
     bool valid = *name && strlen(name) <= STG_NAME_MAX && !strpbrk(name, "/@");
@@ -98,15 +110,30 @@ static bool parse_dataset(const json_t *json, struct stg_known_dataset *out)
     return valid;
 }
 
+static bool parse_output(const json_t *json, struct stg_known_output *out)
+{
+    *out = (struct stg_known_output){
+        .id = (uint64_t)stg_json_int(json, "id"),
+        .root = (uint64_t)stg_json_int(json, "root"),
+        .writers = parse_people(json_object_get(json, "writers")),
+        .copies = (uint32_t)stg_json_int(json, "copies"),
+        .store = stg_copy(stg_json_string(json, "store")),
+        .url = stg_percent_decode(stg_json_string(json, "url")),
+    };
+    return parse_dataset(json, &out->dataset) && stg_json_int(json, "id") > 0 && out->url;
+}
+
 int stg_namespace_parse(const json_t *reply, struct stg_namespace **out, struct stg_error *err)
 {
     const json_t *nodes = json_object_get(reply, "nodes");
     const json_t *datasets = json_object_get(reply, "datasets");
+    const json_t *outputs = json_object_get(reply, "outputs");
     STG_AUTO_NAMESPACE struct stg_namespace *names = stg_alloc(1, sizeof *names);
     names->references = 1;
     names->generation = stg_json_int(reply, "generation");
     names->nodes = stg_alloc(json_array_size(nodes) + 1, sizeof *names->nodes);
     names->datasets = stg_alloc(json_array_size(datasets) + 1, sizeof *names->datasets);
+    names->outputs = stg_alloc(json_array_size(outputs) + 1, sizeof *names->outputs);
     for (size_t i = 0; i < json_array_size(nodes); i++)
         names->nodes[names->node_count++] = parse_node(json_array_get(nodes, i));
     bool valid = json_is_array(datasets);
@@ -115,11 +142,14 @@ int stg_namespace_parse(const json_t *reply, struct stg_namespace **out, struct 
         if (json_array_size(json_object_get(dataset, "versions")) > 0)
             valid &= parse_dataset(dataset, &names->datasets[names->dataset_count++]);
     }
+    for (size_t i = 0; i < json_array_size(outputs); i++)
+        valid &= parse_output(json_array_get(outputs, i), &names->outputs[names->output_count++]);
     if (!valid)
         return stg_fail(err, EBADMSG, "run the same release of Shardstage on every host",
                         "the list of datasets is malformed");
     qsort(names->nodes, names->node_count, sizeof *names->nodes, compare_nodes);
     qsort(names->datasets, names->dataset_count, sizeof *names->datasets, compare_datasets);
+    qsort(names->outputs, names->output_count, sizeof *names->outputs, compare_outputs);
     *out = STG_TAKE(names);
     return 0;
 }
@@ -139,18 +169,30 @@ static void clear_dataset(struct stg_known_dataset *dataset)
     free(dataset->readers.gids.items);
 }
 
+static void clear_output(struct stg_known_output *output)
+{
+    clear_dataset(&output->dataset);
+    free(output->writers.uids.items);
+    free(output->writers.gids.items);
+    free(output->store);
+    free(output->url);
+}
+
 void stg_namespace_release(struct stg_namespace *names)
 {
     if (!names || --names->references > 0)
         return;
     for (size_t i = 0; i < names->dataset_count; i++)
         clear_dataset(&names->datasets[i]);
+    for (size_t i = 0; i < names->output_count; i++)
+        clear_output(&names->outputs[i]);
     for (size_t i = 0; i < names->node_count; i++) {
         free(names->nodes[i].name);
         free(names->nodes[i].address);
         free(names->nodes[i].host);
         free(names->nodes[i].rack);
     }
+    free(names->outputs);
     free(names->datasets);
     free(names->nodes);
     free(names);
@@ -180,6 +222,22 @@ const struct stg_known_version *stg_namespace_version(const struct stg_known_dat
     for (size_t i = dataset ? dataset->version_count : 0; i-- > 0;) {
         if (number == 0 || dataset->versions[i].number == number)
             return &dataset->versions[i];
+    }
+    return NULL;
+}
+
+const struct stg_known_output *stg_namespace_output(const struct stg_namespace *names, uint64_t id)
+{
+    const struct stg_known_output key = { .id = id };
+    return bsearch(&key, names->outputs, names->output_count, sizeof key, compare_outputs);
+}
+
+const struct stg_known_output *stg_namespace_output_named(const struct stg_namespace *names,
+                                                          const char *name)
+{
+    for (size_t i = 0; i < names->output_count; i++) {
+        if (strcmp(names->outputs[i].dataset.name, name) == 0)
+            return &names->outputs[i];
     }
     return NULL;
 }
