@@ -31,20 +31,23 @@ struct stg_upload {
      * that already bears it counts as done. */
     const char *token;
 
-    const char *expect; /* the ETag that the key should have now, or NULL for no object */
-    bool force;         /* whatever it has */
+    const char
+        *expect; /* the ETag that the key should have now, or NULL; no object is always fine */
+    bool force;  /* whatever it has */
     /* Any text that only those use who may overwrite each other. What they put under this key is
      * not someone else's change, though the caller never learnt its ETag. */
     const char *author;
 
     const char *resume; /* what begun was last given for this token, to keep the parts sent */
-    const _Atomic bool *cancelled;
+    const _Atomic bool *cancelled; /* ends the call once what it has sent is dropped */
+    const _Atomic bool *suspended; /* ends it at once, leaving that unfinished: for shutting down */
 
     /* The store is about to hold something unfinished: make upload_id durable. An empty one comes
      * first where the store has yet to choose it. Once the call returns, nothing unfinished is
      * left unless the result says so; after a crash, give the id to resume or stg_upload_abort. */
     int (*begun)(void *context, const char *upload_id, struct stg_error *err);
-    /* Asked when all bytes have been read, before they can become the object. */
+    /* Asked when all bytes have been read, before they can become the object, and whenever the
+     * store finds a checksum wrong. */
     bool (*unchanged)(void *context);
     /* Told of bytes as they are sent, repeats included. Returns how many ms to send no more. */
     int64_t (*sent)(void *context, size_t bytes);
@@ -54,8 +57,8 @@ struct stg_upload {
 struct stg_upload_result {
     char etag[STG_ETAG_MAX + 1]; /* on success: as a listing gives it */
     uint64_t size;
-    /* On failure: the upload that begun named is still there, as the store could not be reached.
-     * Resume it or abort it later. */
+    /* The upload that begun named is still there, as the store could not be reached or the call
+     * was suspended. Resume it or abort it later. */
     bool unfinished;
 };
 

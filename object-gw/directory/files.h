@@ -5,6 +5,9 @@
 
 #include <sys/stat.h>
 
+#define STG_DIR_DRAFT_PREFIX                                                                       \
+    ".shardstage-upload-" /* of a file that is being written; never listed */
+
 struct stg_dir_etag {
     char text[64];
 };

@@ -214,6 +214,7 @@ static int walk_names(struct walk *walk, const struct folder *folder, DIR *names
             return empty && !folder->name_prefix[0] ? visit_marker(walk, folder, err) : 0;
         const char *name = item->d_name;
         if (!strcmp(name, ".") || !strcmp(name, "..") ||
+            stg_starts_with(name, STG_DIR_DRAFT_PREFIX) ||
             !stg_starts_with(name, folder->name_prefix))
             continue;
         empty = false;

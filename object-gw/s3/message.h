@@ -19,6 +19,8 @@ struct stg_s3_message {
     size_t header_count;
     /* Of a PUT or POST. The body is not signed: a signed header must hold its checksum. */
     uint64_t body_size;
+    /* Uses a connection of its own: libcurl quietly asks again when one that it reused is cut. */
+    bool unrepeated;
 };
 
 void stg_s3_message_ask(struct stg_s3_message *message, const char *name, const char *value);

@@ -268,7 +268,9 @@ static int send_message(struct stg_s3_request *request, struct stg_error *err)
     curl_easy_setopt(easy, CURLOPT_READFUNCTION, on_supply);
     curl_easy_setopt(easy, CURLOPT_READDATA, request);
     /* What silenced one connection, such as a firewall's timeout, has hit the idle ones too. */
-    curl_easy_setopt(easy, CURLOPT_FRESH_CONNECT, (long)(request->history.stalls > 0));
+    curl_easy_setopt(easy, CURLOPT_FRESH_CONNECT,
+                     (long)(request->history.stalls > 0 || message.unrepeated));
+    curl_easy_setopt(easy, CURLOPT_FORBID_REUSE, (long)message.unrepeated);
     if (!stg_gw_transfer_add(request->loop, &attempt->transfer))
         return stg_fail(err, EIO, NULL, "libcurl cannot start a request");
     return 0;

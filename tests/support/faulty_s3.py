@@ -35,6 +35,7 @@ class Request:
     connection: int  # the same for requests that shared one
     status: int | None = None
     sent: int = 0  # bytes of the reply's body so far
+    body: bytes = field(default=b"", repr=False)  # until it is answered; an action may change it
 
     @property
     def key(self):
@@ -69,6 +70,17 @@ def is_read(request):
 
 def is_listing(request):
     return request.method == "GET" and not request.key
+
+
+def is_put(request):
+    """Of an object or a part, sent or copied."""
+    return request.method == "PUT" and bool(request.key)
+
+
+def is_commit(request):
+    """A request that makes an object appear."""
+    multipart = "uploadId" in request.query
+    return request.method == "POST" if multipart else is_put(request)
 
 
 def is_any(_request):
@@ -187,6 +199,15 @@ class FaultyS3:
         """Goes silent after that share of the body, until heal()."""
         self.alter(lambda reply: vars(reply).update(stop_at=share, hang=True), **which)
 
+    def lose_reply(self, **which):
+        """The real server acts, and the connection closes with nothing said."""
+
+        def action(_request, forward):
+            forward()
+            raise ConnectionResetError
+
+        self.intercept(action, **which)
+
     @contextlib.contextmanager
     def withheld(self, when=is_read):
         """Matching requests wait meanwhile, and are then answered as usual."""
@@ -267,9 +288,13 @@ class _Handler(BaseHTTPRequestHandler):
             {name.lower(): value for name, value in self.headers.items()},
             self.client_address[1],
         )
-        body = self.rfile.read(int(request.headers.get("content-length", 0)))
+        length = int(request.headers.get("content-length", 0))
+        request.body = self.rfile.read(length)
+        if len(request.body) < length:
+            raise ConnectionResetError("the client left in the middle of its request")
         target = f"{url.path}?{url.query}".rstrip("?")
-        reply = proxy._answer(request, lambda: self._forward(request, target, body))
+        reply = proxy._answer(request, lambda: self._forward(request, target))
+        request.body = b""
         self._send(request, reply)
         if reply.hang:
             healed.wait()
@@ -277,8 +302,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     do_HEAD = do_PUT = do_POST = do_DELETE = do_GET
 
-    def _forward(self, request, target, body):
-        self.upstream.request(self.command, target, body or None, request.headers)
+    def _forward(self, request, target):
+        self.upstream.request(self.command, target, request.body or None, request.headers)
         real = self.upstream.getresponse()
         headers = {name.lower(): value for name, value in real.getheaders()}
         return Reply(real.status, real.read(), headers)

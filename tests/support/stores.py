@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from xml.etree import ElementTree
 
 
 class Store:
@@ -41,6 +42,12 @@ class Bucket(Store):
     def keys(self, prefix=""):
         return list(self.server.client.list(self.name, prefix))
 
+    def unfinished(self, key):
+        """The ids of a key's multipart uploads. MinIO cannot list them by prefix."""
+        query = {"uploads": "", "prefix": key}
+        page = self.server.client.request("GET", f"/{self.name}", query=query)
+        return [node.text for node in ElementTree.fromstring(page).iterfind(".//{*}UploadId")]
+
     def switch_off(self):
         self.server.stop()
 
@@ -73,6 +80,9 @@ class Directory(Store):
         files = (path for path in self.root.rglob("*") if path.is_file())
         keys = (str(path.relative_to(self.root)) for path in files)
         return sorted(key for key in keys if key.startswith(prefix))
+
+    def unfinished(self, key):
+        return [path.name for path in (self.root / key).parent.glob(".shardstage-upload-*")]
 
     def switch_off(self):
         self.root.rename(f"{self.root}.off")
