@@ -107,6 +107,8 @@ def test_a_refusal_names_the_shard_and_leaves_the_folder_as_it_was(cluster, stor
         assert (list(kept[0].parent.iterdir()), kept[0].read_bytes()) == (kept, b"earlier")
 
     assert "1.tar is left out" in index(cluster, "set0", "energon", "--good").stderr
+    with contextlib.closing(sqlite3.connect(cluster.root / "energon/.nv-meta/index.sqlite")) as db:
+        assert db.execute("SELECT tar_file_id FROM sample_parts").fetchall() == [(0,)] * 4
     cluster.run("add", "raw", store.put_all("raw/", {"a.jpg": b"x"}))
     assert "no shard" in index(cluster, "raw", "dali", expect=2).stderr
     assert "dali, wids or energon" in index(cluster, "raw", "mds", expect=2).stderr

@@ -184,7 +184,7 @@ TEST(names_and_sizes_come_from_every_dialect)
     memset(v7 + 257, 0, 8);
     seal(v7);
     uint8_t *ustar = add_member(&tar, "ustar.a", '0', "");
-    strcpy((char *)ustar + 345, "prefix");
+    memcpy(ustar + 345, "prefix", sizeof "prefix");
     seal(ustar);
     add_member(&tar, "././@LongLink", 'L', "long.a");
     add_member(&tar, "././@LongLink", 'K', "target");
