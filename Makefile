@@ -13,6 +13,17 @@ LIBRARIES := fuse3.pc:libfuse3-dev liburing.pc:liburing-dev libisal.pc:libisal-d
 PACKAGES := $(foreach pair,$(LIBRARIES),$(firstword $(subst .pc:, ,$(pair))))
 BUILD_NEEDS := $(firstword $(CC)):gcc /usr/include/stdio.h:libc6-dev $(PKG_CONFIG):pkg-config \
 	$(LIBRARIES) /usr/include/bzlib.h:libbz2-dev
+
+# WITH_LIBS3=1 adds the backend for SigV2 stores. Debian's libs3 puts the programs under the GPL-3.
+LIBS3_NEEDS := /usr/include/libs3.h:libs3-dev
+ifeq ($(WITH_LIBS3),1)
+BUILD_NEEDS += $(LIBS3_NEEDS)
+LIBS3 := -ls3
+LEFT_OUT := object-gw/libs3/absent.c
+else
+LEFT_OUT := $(filter-out %/absent.c,$(wildcard object-gw/libs3/*.c))
+endif
+
 SET_UP := PKG_CONFIG=$(PKG_CONFIG) sh tests/support/set-up.sh
 
 # SANITIZE=address,undefined or thread; give each its own BUILD. WERROR=1 is what CI uses.
@@ -25,10 +36,10 @@ STG_CPPFLAGS := -std=gnu11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -Iinclude $(PACK
 STG_CFLAGS := -pthread -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes \
 	$(if $(WERROR),-Werror)
 LINK = $(CC) $(CFLAGS) -pthread $(LDFLAGS) -o $@ -Wl,--as-needed \
-	-Wl,--start-group $^ -Wl,--end-group $(PACKAGE_LIBS) -lbz2 -lm
+	-Wl,--start-group $^ -Wl,--end-group $(PACKAGE_LIBS) $(LIBS3) -lbz2 -lm
 
 sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
-objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out %/main.c,$(call sources,$(1))))
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out %/main.c $(LEFT_OUT),$(call sources,$(1))))
 archive = $(patsubst %,$(BUILD)/lib/%.a,$(1))
 
 PARTS := lib object-gw orchestrator cache-node fuse-view cli
@@ -47,7 +58,7 @@ UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*/test_*.c))
 # tests/support/X.c and tests/bench/X.c are programs that tests and benchmarks run.
 TEST_TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/support/*.c tests/bench/*.c))
 
-.PHONY: all test-programs check-libraries install uninstall clean help
+.PHONY: FORCE all test-programs check-libraries install uninstall clean help
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -82,7 +93,7 @@ define part_rules
 $(call archive,$(1)): $(call objects,$(1))
 	@mkdir -p $$(@D)
 	@rm -f $$@
-	$$(AR) qcs $$@ $$^
+	$$(AR) qcs $$@ $$(filter %.o,$$^)
 
 $(BUILD)/obj/$(1)/%.o $(BUILD)/obj/tests/unit/$(1)/%.o: PART_CPPFLAGS := -iquote $(1)
 
@@ -93,6 +104,15 @@ $(BUILD)/tests/unit/$(1)/test_%: $(BUILD)/obj/tests/unit/$(1)/test_%.o \
 	$$(LINK) -lcmocka
 endef
 $(foreach part,$(PARTS),$(eval $(call part_rules,$(part))))
+
+# No object depends on WITH_LIBS3, so changing it only makes this archive and the programs again.
+$(call archive,object-gw): $(BUILD)/lib/libs3.$(if $(LIBS3),with,without)
+
+$(BUILD)/lib/libs3.with $(BUILD)/lib/libs3.without: FORCE
+	@mkdir -p $(@D)
+	@test -e $@ || { rm -f $(@D)/libs3.with $(@D)/libs3.without && touch $@; }
+
+$(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard object-gw/libs3/*.c)): | $(if $(LIBS3),check-libraries)
 
 check-libraries:
 	@$(SET_UP) check $(BUILD_NEEDS)

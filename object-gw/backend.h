@@ -21,7 +21,8 @@ struct stg_gw_store {
 /* The store as now configured, for the caller to release. EINVAL if it can't hold url. */
 int stg_gw_store_acquire(struct stg_stores *stores, const char *name, const char *url,
                          struct stg_gw_store **out, struct stg_error *err);
-void stg_gw_store_release(struct stg_gw_store *store); /* accepts NULL */
+struct stg_gw_store *stg_gw_store_hold(const struct stg_gw_store *store); /* one more reference */
+void stg_gw_store_release(struct stg_gw_store *store);                    /* accepts NULL */
 STG_DEFINE_AUTO(struct stg_gw_store *, stg_gw_store_release)
 
 /* A fetch in a backend's hands. */
@@ -43,9 +44,10 @@ struct stg_gw_entry {
     const char *etag;
     uint64_t size;
     int64_t mtime_ns;
-    const char *unusable; /* if set, the reason to skip it; only url is valid */
-    bool forbidden;       /* unusable because it leads out of bounds */
-    bool missing;         /* only from stat; only url is valid */
+    const char *unusable;                   /* if set, the reason to skip it; only url is valid */
+    bool forbidden;                         /* unusable because it leads out of bounds */
+    bool missing;                           /* only from stat; only url is valid */
+    const struct stg_s3_checksum *checksum; /* of all its bytes; only from stat, and may be NULL */
 };
 
 /* Returns 0 to go on, STG_GW_STOP to end without error, or a negative errno. */
@@ -58,7 +60,8 @@ struct stg_gw_survey {
     struct stg_gw_store *store;
     struct stg_gw_loop *loop;
     const struct stg_listing *listing;
-    bool answered; /* the store has shown that it is there, so its faults deserve patience */
+    bool answered;       /* the store has shown that it is there, so its faults deserve patience */
+    bool with_checksums; /* stat is to ask for them */
 };
 
 /* Fails with ECANCELED once the listing's caller has given up. */
@@ -67,9 +70,13 @@ int stg_gw_survey_check(const struct stg_gw_survey *survey, struct stg_error *er
 struct stg_gw_backend {
     const char *scheme;
     bool has_folders; /* folders exist in their own right, and looking up a name is cheap */
+    bool has_checksums;
 
     void *(*open)(const struct stg_gw_store *store); /* optional; no I/O */
     void (*close)(void *state);
+    /* As stg_store_describe. */
+    int (*describe)(const struct stg_config *config, const struct stg_store_config *settings,
+                    char **text, struct stg_error *err);
 
     void (*fetch)(struct stg_gw_job *job, const struct stg_gw_store *store);
     /* Drops a job that has not ended, at once: nothing touches it or its buffer afterwards. */
@@ -85,4 +92,5 @@ struct stg_gw_backend {
 };
 
 extern const struct stg_gw_backend stg_s3_backend;
+extern const struct stg_gw_backend stg_libs3_backend;
 extern const struct stg_gw_backend stg_directory_backend;

@@ -1,7 +1,6 @@
 /* stores.c - the configured stores by name, replaced as a whole on reload. */
 #include "backend.h"
 
-#include "s3/settings.h"
 #include "shardstage/text.h"
 
 #include <errno.h>
@@ -18,17 +17,31 @@ struct stg_stores {
     struct store_set set;
 };
 
+static const struct stg_gw_backend *backend_for(const struct stg_store_config *settings)
+{
+    if (settings->root)
+        return &stg_directory_backend;
+    return settings->signature == STG_SIGNATURE_V2 ? &stg_libs3_backend : &stg_s3_backend;
+}
+
 static struct stg_gw_store *store_new(const struct stg_config *config,
                                       const struct stg_store_config *settings)
 {
     struct stg_gw_store *store = stg_alloc(1, sizeof *store);
-    store->backend = settings->root ? &stg_directory_backend : &stg_s3_backend;
+    store->backend = backend_for(settings);
     store->config = stg_config_hold(config);
     store->settings = settings;
     store->references = 1;
     if (store->backend->open)
         store->state = store->backend->open(store);
     return store;
+}
+
+struct stg_gw_store *stg_gw_store_hold(const struct stg_gw_store *store)
+{
+    struct stg_gw_store *held = (struct stg_gw_store *)store;
+    held->references++;
+    return held;
 }
 
 void stg_gw_store_release(struct stg_gw_store *store)
@@ -81,12 +94,7 @@ void stg_stores_free(struct stg_stores *stores)
 int stg_store_describe(const struct stg_config *config, const struct stg_store_config *store,
                        char **text, struct stg_error *err)
 {
-    STG_AUTO(stg_s3_settings_releasep) struct stg_s3_settings *settings = NULL;
-    int rc = store->root ? 0 : stg_s3_settings_load(config, store, &settings, err);
-    if (rc == 0)
-        *text = settings ? stg_s3_settings_describe(settings)
-                         : stg_format("the files below %s", store->root);
-    return rc;
+    return backend_for(store)->describe(config, store, text, err);
 }
 
 static struct stg_gw_store *hold_by_name(struct stg_stores *stores, const char *name)

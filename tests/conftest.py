@@ -10,12 +10,14 @@ from support.cluster import Cluster
 from support.faulty_s3 import FaultyS3
 from support.minio import Minio
 from support.sandbox import Sandbox, copy_programs
-from support.servers import ChosenServer
+from support.servers import WITH_LIBS3, ChosenServer
 from support.site import Site
 from support.slurm import ALL_HOOKS, SlurmSite
 from support.stores import Directory
 
 SANDBOXES = pytest.StashKey[list]()
+
+collect_ignore = [] if WITH_LIBS3 else ["integration/test_stores_libs3.py"]
 
 
 def pytest_configure():

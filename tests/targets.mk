@@ -14,7 +14,8 @@ NETWORK_NEEDS := ip:iproute2 munged:munge
 SLURM_NEEDS := slurmctld:slurmctld slurmd:slurmd sbatch:slurm-client lua5.1:lua5.1 \
 	/usr/include/slurm/spank.h:libslurm-dev
 TEST_NEEDS := $(RUN_NEEDS) $(NETWORK_NEEDS) $(SLURM_NEEDS) cmocka.pc:libcmocka-dev openssl:openssl
-LINT_NEEDS := $(TEST_NEEDS) clang-format:clang-format clang-tidy:clang-tidy shellcheck:shellcheck
+LINT_NEEDS := $(TEST_NEEDS) $(LIBS3_NEEDS) \
+	clang-format:clang-format clang-tidy:clang-tidy shellcheck:shellcheck
 BENCH_NEEDS := $(RUN_NEEDS) $(NETWORK_NEEDS) $(SLURM_NEEDS) s3fs:s3fs
 DEBIAN_PYTEST := /usr/lib/python3/dist-packages/pytest:python3-pytest \
 	/usr/lib/python3/dist-packages/xdist:python3-pytest-xdist
@@ -33,13 +34,14 @@ CONDA_fuse := 'libfuse3>=3.17'
 
 AGAIN = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$$(nproc))
 WITH_TOOLS := PATH="$(TOOLS)/python/bin:$$PATH:$(TOOLS)/minio/bin:$(TOOLS)/$(STORE)/bin:$(TOOLS)/rivals/bin" \
-	SHARDSTAGE_TEST_STORE=$(STORE) \
+	SHARDSTAGE_TEST_STORE=$(STORE) SHARDSTAGE_TEST_LIBS3=$(WITH_LIBS3) \
 	PYTHONPATH="$(CURDIR)/tests" SHARDSTAGE_TEST_BIN="$(abspath $(BUILD))/bin" \
 	SHARDSTAGE_TEST_TOOLS="$(TOOLS)" AWS_EC2_METADATA_DISABLED=true
 HAS_PYTEST := $(WITH_TOOLS) python3 -c 'import pytest' 2>/dev/null
 
 .PHONY: demo test test-set-up test-newer-fuse newer-fuse-programs bench lint lint-c lint-scripts \
-	format tool-minio tool-python tool-tensorflow tool-rivals tool-fuse tool-garage tool-seaweedfs test-stores
+	format tool-minio tool-python tool-tensorflow tool-rivals tool-fuse tool-garage tool-seaweedfs \
+	test-stores test-libs3
 
 tool-python tool-tensorflow tool-rivals tool-fuse tool-garage tool-seaweedfs: tool-%:
 	@$(SET_UP) conda "$(TOOLS)/$*" $(CONDA_$*)
@@ -66,6 +68,10 @@ test: test-set-up ## run all tests, installing what they need; PYTEST="-k NAME" 
 test-stores: ## run the end-to-end tests on Garage and on SeaweedFS
 	+@$(MAKE) --no-print-directory test STORE=garage UNIT_TESTS=
 	+@$(MAKE) --no-print-directory test STORE=seaweedfs UNIT_TESTS=
+
+test-libs3: ## build with WITH_LIBS3=1, and test that backend on MinIO
+	+@$(MAKE) --no-print-directory test WITH_LIBS3=1 UNIT_TESTS= \
+		PYTEST=integration/test_stores_libs3.py
 
 .PHONY: test-public-shards
 test-public-shards: test-set-up ## check the shards in SHARDS=DIR against its EXPECTED.tsv

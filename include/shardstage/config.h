@@ -41,6 +41,7 @@ struct stg_rule_list {
 enum stg_io_mode { STG_IO_AUTO, STG_IO_URING, STG_IO_PLAIN };
 enum stg_verify_mode { STG_VERIFY_AUTO, STG_VERIFY_ALWAYS };
 enum stg_addressing { STG_ADDRESSING_AUTO, STG_ADDRESSING_PATH, STG_ADDRESSING_VIRTUAL };
+enum stg_signature { STG_SIGNATURE_V4, STG_SIGNATURE_V2 };
 
 struct stg_cluster_config {
     char *orchestrator; /* host:port; NULL when it is reached only through its Unix socket */
@@ -114,8 +115,13 @@ struct stg_store_config {
     char *profile;
     char *credentials_file;
     char *ca_file;
+    char *proxy; /* a URL, or "none" */
+    char *sts_endpoint;
     int addressing; /* enum stg_addressing */
+    int signature;  /* enum stg_signature */
     bool anonymous;
+    bool requester_pays;
+    bool checksums;
     int64_t timeout_ms; /* how long a request may fail or stall before it is given up */
     int64_t page_size;
     int64_t part_size; /* the least, and the most that goes in one request */
@@ -171,6 +177,7 @@ const struct stg_store_config *stg_config_store(const struct stg_config *config,
 /* Stores read the environment through this, because `up` can replace it. Empty counts as unset. */
 const char *stg_config_getenv(const struct stg_config *config, const char *variable);
 void stg_config_capture_environment(struct stg_strings *out);
+bool stg_config_is_store_variable(const char *entry); /* of those captured; "NAME=value" */
 
 /* Paths for the caller to free. */
 char *stg_config_default_dir(void); /* where `up` keeps its files */

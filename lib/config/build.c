@@ -185,6 +185,10 @@ static int check_store(const struct stg_settings *settings, const struct stg_sto
         return stg_fail(err, EINVAL, "give the directory a [store NAME] of its own",
                         "%s: store %s has both a root and an endpoint",
                         origin_of(settings, store->name, "root"), store->name);
+    if (store->anonymous && store->requester_pays)
+        return stg_fail(err, EINVAL, "give the store keys, so that there is an account to charge",
+                        "%s: store %s cannot be both anonymous and requester_pays",
+                        origin_of(settings, store->name, "requester_pays"), store->name);
     STG_AUTO_FREE char *top =
         store->root ? stg_format("file://%s%s", store->root, store->root[1] ? "/" : "")
                     : stg_copy("s3://");

@@ -44,7 +44,7 @@ static char *find_path(const char *given)
     return access(SYSTEM_PATH, F_OK) == 0 ? stg_copy(SYSTEM_PATH) : NULL;
 }
 
-static bool is_store_variable(const char *entry)
+bool stg_config_is_store_variable(const char *entry)
 {
     static const char *const prefixes[] = {
         "AWS_", "HOME=", "SSL_CERT_FILE=", "http_proxy=", "https_proxy=", "all_proxy=", "no_proxy=",
@@ -58,7 +58,7 @@ static bool is_store_variable(const char *entry)
 void stg_config_capture_environment(struct stg_strings *out)
 {
     for (char **entry = environ; *entry; entry++)
-        if (is_store_variable(*entry))
+        if (stg_config_is_store_variable(*entry))
             stg_strings_add(out, *entry);
 }
 

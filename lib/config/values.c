@@ -94,6 +94,18 @@ static int parse_endpoint(const struct stg_key_row *row, const char *text, void 
     return parse_text(row, text, field, err);
 }
 
+static int parse_proxy(const struct stg_key_row *row, const char *text, void *field,
+                       struct stg_error *err)
+{
+    if (strchr(text, '@'))
+        return stg_fail(err, EINVAL, "give a proxy that needs a password in https_proxy instead",
+                        "a proxy may not hold a user or password");
+    if (strcasecmp(text, "none") != 0 && !strstr(text, "://"))
+        return stg_fail(err, EINVAL, "write it like http://proxy:3128, or none",
+                        "'%s' is not a URL", text);
+    return parse_text(row, text, field, err);
+}
+
 static int find_choice(const char *choices, const char *text)
 {
     for (int index = 0; *choices; index++) {
@@ -323,6 +335,7 @@ const struct stg_value_type stg_value_path = { parse_path, clear_text, false };
 const struct stg_value_type stg_value_label = { parse_label, clear_text, false };
 const struct stg_value_type stg_value_address = { parse_address, clear_text, false };
 const struct stg_value_type stg_value_endpoint = { parse_endpoint, clear_text, false };
+const struct stg_value_type stg_value_proxy = { parse_proxy, clear_text, false };
 const struct stg_value_type stg_value_bool = { parse_bool, NULL, false };
 const struct stg_value_type stg_value_choice = { parse_choice, NULL, false };
 const struct stg_value_type stg_value_number = { parse_number, NULL, false };

@@ -1,5 +1,6 @@
 #include "directory/files.h"
 
+#include "reading.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -8,11 +9,20 @@
 #include <string.h>
 #include <sys/syscall.h>
 
+static int describe(const struct stg_config *config, const struct stg_store_config *store,
+                    char **text, struct stg_error *err)
+{
+    (void)config, (void)err;
+    *text = stg_format("the files below %s", store->root);
+    return 0;
+}
+
 const struct stg_gw_backend stg_directory_backend = {
     .scheme = STG_FILE_SCHEME,
     .has_folders = true,
+    .describe = describe,
     .fetch = stg_dir_fetch,
-    .abandon = stg_dir_abandon,
+    .abandon = stg_gw_reading_abandon,
     .list = stg_dir_list,
     .stat = stg_dir_stat,
 };

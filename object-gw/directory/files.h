@@ -26,7 +26,6 @@ int stg_dir_open_stepwise(const char *path, int flags);
 
 /* The rows of the backend's table. */
 void stg_dir_fetch(struct stg_gw_job *job, const struct stg_gw_store *store);
-void stg_dir_abandon(struct stg_gw_job *job);
 int stg_dir_list(struct stg_gw_survey *survey, const char *prefix, unsigned depth,
                  stg_gw_visit *visit, void *context, struct stg_error *err);
 int stg_dir_stat(struct stg_gw_survey *survey, char *const *urls, size_t count, stg_gw_visit *visit,

@@ -152,6 +152,11 @@ void stg_gw_pool_collect(struct stg_gw_pool *pool)
     }
 }
 
+void stg_gw_pool_note_moved(struct stg_gw_pool *pool)
+{
+    pool->moved_ms = stg_now_ms();
+}
+
 int64_t stg_gw_pool_moved_ms(const struct stg_gw_pool *pool)
 {
     return pool->moved_ms;

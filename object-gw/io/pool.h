@@ -27,5 +27,8 @@ bool stg_gw_pool_submit(struct stg_gw_pool *pool, struct stg_gw_work *work);
 void stg_gw_pool_abandon(struct stg_gw_pool *pool, struct stg_gw_work *work);
 void stg_gw_pool_collect(struct stg_gw_pool *pool);
 
-/* When a thread last took up work: the sign of life for what still waits in the queue. */
+/* For the pool's threads, in the course of long work. */
+void stg_gw_pool_note_moved(struct stg_gw_pool *pool);
+
+/* When a thread last took up work or moved: the sign of life for what still waits in the queue. */
 int64_t stg_gw_pool_moved_ms(const struct stg_gw_pool *pool);

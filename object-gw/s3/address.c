@@ -60,6 +60,33 @@ int stg_s3_endpoint_parse(const char *text, struct stg_s3_endpoint *out, struct 
     return 0;
 }
 
+struct stg_s3_endpoint stg_s3_endpoint_of_aws(const char *service, const char *region)
+{
+    struct stg_s3_endpoint endpoint = { 0 };
+    (void)snprintf(endpoint.host, sizeof endpoint.host, "%s.%s.amazonaws.com%s", service, region,
+                   stg_starts_with(region, "cn-") ? ".cn" : "");
+    return endpoint;
+}
+
+char *stg_s3_endpoint_url(const struct stg_s3_endpoint *endpoint)
+{
+    STG_AUTO_FREE char *base = stg_percent_encode(endpoint->base, "/");
+    return stg_format("%s://%s%s", endpoint->plain_http ? "http" : "https", endpoint->host, base);
+}
+
+bool stg_s3_host_is_within(const char *host, const char *domain)
+{
+    size_t size = strcspn(host, ":"), tail = strlen(domain);
+    return size > tail && host[size - tail - 1] == '.' &&
+           strncasecmp(host + size - tail, domain, tail) == 0;
+}
+
+bool stg_s3_endpoint_is_aws(const struct stg_s3_endpoint *endpoint)
+{
+    return !endpoint->host[0] || stg_s3_host_is_within(endpoint->host, "amazonaws.com") ||
+           stg_s3_host_is_within(endpoint->host, "amazonaws.com.cn");
+}
+
 size_t stg_s3_bucket_size(const char *url)
 {
     const char *bucket = url + strlen(STG_S3_SCHEME);
@@ -91,10 +118,8 @@ struct stg_s3_address stg_s3_address(const struct stg_s3_endpoint *endpoint,
     const char *key = stg_s3_key(url);
     STG_AUTO_FREE char *bucket =
         stg_format("%.*s", (int)stg_s3_bucket_size(url), url + strlen(STG_S3_SCHEME));
-    STG_AUTO_FREE char *host = endpoint->host[0]
-                                   ? stg_copy(endpoint->host)
-                                   : stg_format("s3.%s.amazonaws.com%s", region,
-                                                stg_starts_with(region, "cn-") ? ".cn" : "");
+    const struct stg_s3_endpoint aws = stg_s3_endpoint_of_aws("s3", region);
+    STG_AUTO_FREE char *host = stg_copy(endpoint->host[0] ? endpoint->host : aws.host);
     struct stg_s3_address out;
     if (wants_virtual_host(endpoint, addressing, bucket)) {
         out.host = stg_format("%s.%s", bucket, host);

@@ -20,6 +20,11 @@ struct stg_s3_endpoint {
 };
 
 int stg_s3_endpoint_parse(const char *text, struct stg_s3_endpoint *out, struct stg_error *err);
+struct stg_s3_endpoint stg_s3_endpoint_of_aws(const char *service, const char *region);
+char *stg_s3_endpoint_url(const struct stg_s3_endpoint *endpoint); /* for the caller to free */
+bool stg_s3_endpoint_is_aws(const struct stg_s3_endpoint *endpoint);
+/* Whether host, which may have a port, is a name below domain. */
+bool stg_s3_host_is_within(const char *host, const char *domain);
 
 struct stg_s3_address {
     char *origin; /* "https://host", for messages */

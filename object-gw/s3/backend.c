@@ -4,8 +4,20 @@
 
 #define CANCEL_CHECK_MS 100
 
+static int describe(const struct stg_config *config, const struct stg_store_config *store,
+                    char **text, struct stg_error *err)
+{
+    STG_AUTO(stg_s3_settings_releasep) struct stg_s3_settings *settings = NULL;
+    int rc = stg_s3_settings_load(config, store, &settings, err);
+    if (rc == 0)
+        *text = stg_s3_settings_describe(settings);
+    return rc;
+}
+
 const struct stg_gw_backend stg_s3_backend = {
     .scheme = STG_S3_SCHEME,
+    .has_checksums = true,
+    .describe = describe,
     .open = stg_s3_client_new,
     .close = stg_s3_client_free,
     .fetch = stg_s3_fetch,

@@ -1,6 +1,8 @@
 #include "s3/client.h"
 
+#include "s3/retry.h"
 #include "shardstage/system.h"
+#include "shardstage/threads.h"
 
 #include <pthread.h>
 #include <string.h>
@@ -17,8 +19,10 @@ struct bucket {
 
 struct stg_s3_client {
     const struct stg_gw_store *store;
+    struct stg_s3_keyring *keyring;
     _Atomic int64_t skew_s;
     pthread_mutex_t lock;
+    struct stg_s3_budget budget;
     struct stg_s3_settings *settings;
     int64_t loaded_ms;
     struct bucket buckets[BUCKETS_MAX];
@@ -29,6 +33,7 @@ void *stg_s3_client_new(const struct stg_gw_store *store)
 {
     struct stg_s3_client *client = stg_alloc(1, sizeof *client);
     client->store = store;
+    client->keyring = stg_s3_keyring_new(store);
     pthread_mutex_init(&client->lock, NULL);
     return client;
 }
@@ -36,6 +41,7 @@ void *stg_s3_client_new(const struct stg_gw_store *store)
 void stg_s3_client_free(void *state)
 {
     struct stg_s3_client *client = state;
+    stg_s3_keyring_free(client->keyring);
     for (size_t i = 0; i < BUCKETS_MAX; i++)
         free(client->buckets[i].url);
     stg_s3_settings_release(client->settings);
@@ -63,12 +69,27 @@ int stg_s3_client_settings(struct stg_s3_client *client, bool fresh, struct stg_
 {
     pthread_mutex_lock(&client->lock);
     int rc = refresh(client, fresh, err);
-    if (rc == 0) {
-        client->settings->references++;
-        *out = client->settings;
-    }
+    if (rc == 0)
+        *out = stg_s3_settings_hold(client->settings);
     pthread_mutex_unlock(&client->lock);
     return rc;
+}
+
+struct stg_s3_keyring *stg_s3_client_keyring(const struct stg_s3_client *client)
+{
+    return client->keyring;
+}
+
+bool stg_s3_client_spend_retry(struct stg_s3_client *client)
+{
+    STG_HOLD(&client->lock);
+    return stg_s3_budget_spend(&client->budget, stg_now_ms());
+}
+
+void stg_s3_client_note_success(struct stg_s3_client *client)
+{
+    STG_HOLD(&client->lock);
+    stg_s3_budget_earn(&client->budget);
 }
 
 static struct bucket *find_bucket(struct stg_s3_client *client, const char *url)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backend.h"
-#include "s3/settings.h"
+#include "keys/keyring.h"
 
 struct stg_s3_client;
 
@@ -13,6 +13,12 @@ void stg_s3_client_free(void *state);
  * second old, or now if fresh is set. */
 int stg_s3_client_settings(struct stg_s3_client *client, bool fresh, struct stg_s3_settings **out,
                            struct stg_error *err);
+
+struct stg_s3_keyring *stg_s3_client_keyring(const struct stg_s3_client *client);
+
+/* See struct stg_s3_budget. */
+bool stg_s3_client_spend_retry(struct stg_s3_client *client);
+void stg_s3_client_note_success(struct stg_s3_client *client);
 
 /* Replaces *region if the store has said where url's bucket is. */
 void stg_s3_client_region(struct stg_s3_client *client, const char *url,

@@ -17,6 +17,8 @@ static const struct {
     { "ServiceUnavailable", STG_S3_PASSING },
     { "OperationAborted", STG_S3_PASSING },
     { "Throttling", STG_S3_PASSING },
+    { "ThrottlingException", STG_S3_PASSING },
+    { "IDPCommunicationError", STG_S3_PASSING },
     { "RequestLimitExceeded", STG_S3_PASSING },
     { "AuthorizationHeaderMalformed", STG_S3_WRONG_REGION },
     { "IllegalLocationConstraintException", STG_S3_WRONG_REGION },
@@ -55,6 +57,9 @@ static const struct meaning {
                            "signed it, and use a host name that the certificate lists" },
     [STG_S3_BAD_CA_FILE] = { EINVAL, false, "the file of trusted certificates cannot be loaded",
                              "set the store's ca_file, or AWS_CA_BUNDLE, to a readable PEM file" },
+    [STG_S3_PROXY_REFUSED] = { EINVAL, false, "the proxy refuses to pass the request on",
+                               "check the store's proxy, or https_proxy and http_proxy with any "
+                               "password in them; no_proxy exempts a host" THEN_UP },
     [STG_S3_NOT_S3] = { EINVAL, false, "the endpoint does not answer like an S3 store",
                         CHECK_ENDPOINT ": its port, and whether it needs https://" },
     [STG_S3_WRONG_REGION] = { EINVAL, false, "the bucket is in another region",
@@ -74,7 +79,7 @@ static const struct meaning {
     [STG_S3_DENIED] = { EACCES, true, "access is denied",
                         "check the secret key; the credentials need s3:GetObject, and "
                         "s3:ListBucket for a prefix or wildcard; without s3:ListBucket a misspelt "
-                        "key is denied too" },
+                        "key is denied too; some buckets need requester_pays = yes" },
     [STG_S3_NO_BUCKET] = { ENOENT, false, "there is no such bucket",
                            "check the bucket's name, and that this is the right endpoint" },
     [STG_S3_BAD_BUCKET] = { EINVAL, false, "that is not a valid name for a bucket",
@@ -83,6 +88,9 @@ static const struct meaning {
     [STG_S3_REPLACED] = { ESTALE, false, "the object was replaced after it was listed", REFRESH },
     [STG_S3_ARCHIVED] = { EIO, false, "the object is archived",
                           "restore it with `aws s3api restore-object`, then try again" },
+    [STG_S3_CORRUPT] = { EIO, false, "its bytes keep differing from the store's own checksum",
+                         "the store's copy is probably damaged: upload it again; checksums = no "
+                         "reads it as it is" },
     [STG_S3_REFUSED] = { EIO, false, "the store refused the request", NULL },
 };
 
@@ -120,6 +128,8 @@ static enum stg_s3_fault denial(const struct stg_s3_reply *reply)
 enum stg_s3_fault stg_s3_fault_of(const struct stg_s3_reply *reply)
 {
     long status = reply->status;
+    if (status == 407 || reply->tunnel_status / 100 == 4)
+        return STG_S3_PROXY_REFUSED;
     if (reply->result != CURLE_OK)
         return transport_fault(reply->result);
     for (size_t i = 0; i < STG_COUNT(codes); i++)

@@ -9,6 +9,7 @@ enum stg_s3_fault {
     STG_S3_NO_TLS,
     STG_S3_UNTRUSTED,
     STG_S3_BAD_CA_FILE,
+    STG_S3_PROXY_REFUSED,
     STG_S3_NOT_S3,
     STG_S3_WRONG_REGION,
     STG_S3_SKEWED,
@@ -22,6 +23,7 @@ enum stg_s3_fault {
     STG_S3_NO_OBJECT,
     STG_S3_REPLACED,
     STG_S3_ARCHIVED,
+    STG_S3_CORRUPT,
     STG_S3_REFUSED, /* any other error that S3 defines */
 };
 

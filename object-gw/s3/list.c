@@ -1,4 +1,4 @@
-/* list.c - ListObjectsV2, one page in memory at a time. */
+/* list.c - ListObjectsV2, or version 1 where a store has no other; one page in memory at a time. */
 #include "s3/operations.h"
 #include "s3/page.h"
 #include "shardstage/text.h"
@@ -22,6 +22,7 @@ struct lister {
     char page_size[24];
     char *position; /* NULL for the first page */
     bool by_marker;
+    bool unencoded; /* the store refuses encoding-type */
     char *landmark; /* an earlier position: meeting it again means a cycle */
     uint64_t pages, empty_pages;
     struct stg_gw_buffer body;
@@ -39,7 +40,8 @@ static void prepare(struct stg_s3_request *request, struct stg_s3_message *messa
 {
     struct lister *lister = lister_of(request);
     stg_gw_buffer_cut(&lister->body, 0);
-    stg_s3_message_ask(message, "encoding-type", "url");
+    if (!lister->unencoded)
+        stg_s3_message_ask(message, "encoding-type", "url");
     stg_s3_message_ask(message, "max-keys", lister->page_size);
     stg_s3_message_ask(message, "prefix", stg_s3_key(lister->prefix));
     if (!lister->by_marker)
@@ -83,12 +85,19 @@ static void done(struct stg_s3_request *request, const struct stg_error *error)
         lister->error = *error;
 }
 
-/* NoSuchKey for a bucket means that the endpoint's path or host already names one. */
 static bool rephrase(struct stg_s3_request *request)
 {
+    struct lister *lister = lister_of(request);
+    long status = request->reply.status;
+    /* NoSuchKey for a bucket means that the endpoint's path or host already names one. */
     if (request->fault == STG_S3_NO_OBJECT)
         request->fault = STG_S3_NOT_S3;
-    return false;
+    bool not_understood = status == 501 || (status == 400 && request->fault == STG_S3_REFUSED);
+    if (!not_understood || lister->position || lister->unencoded)
+        return false;
+    lister->unencoded = lister->by_marker;
+    lister->by_marker = true;
+    return true;
 }
 
 static const struct stg_s3_operation list_operation = {
@@ -142,7 +151,10 @@ static int visit_item(const struct lister *lister, const struct stg_s3_item *ite
 /* Brent's method finds a cycle of any length in constant memory. */
 static int turn_page(struct lister *lister, struct stg_error *err)
 {
-    const char *next = lister->page.next;
+    struct stg_s3_page *page = &lister->page;
+    if (lister->by_marker && !page->next && page->count > 0)
+        page->next = stg_copy(page->items[page->count - 1].key);
+    const char *next = page->next;
     const char *problem = NULL;
     lister->empty_pages = lister->page.count == 0 ? lister->empty_pages + 1 : 0;
     if (!next)
@@ -161,7 +173,7 @@ static int turn_page(struct lister *lister, struct stg_error *err)
     }
     free(lister->position);
     lister->position = STG_TAKE(lister->page.next);
-    lister->by_marker = lister->page.by_marker;
+    lister->by_marker |= page->by_marker;
     return 0;
 }
 

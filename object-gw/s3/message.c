@@ -23,34 +23,41 @@ void stg_s3_message_tell(struct stg_s3_message *message, const char *name, const
     message->headers[message->header_count++] = (struct stg_sigv4_pair){ name, value };
 }
 
-/* Takes line. */
-static void add_line(struct curl_slist **lines, char *line)
+void stg_s3_add_signed(struct curl_slist **lines, const struct stg_sigv4_request *request,
+                       const struct stg_s3_keys *keys, const char *region, const char *service,
+                       int64_t time_s)
 {
-    *lines = curl_slist_append(*lines, line);
-    if (!*lines)
-        abort(); /* as stg_alloc does */
-    free(line);
+    const struct stg_sigv4_signer signer = { keys->access_key, keys->secret_key, region, service,
+                                             stg_sigv4_time(time_s) };
+    struct stg_sigv4_request full = *request;
+    STG_AUTO_FREE struct stg_sigv4_pair *headers =
+        stg_alloc(full.header_count + 2, sizeof *headers);
+    full.headers = memcpy(headers, request->headers, full.header_count * sizeof *headers);
+    if (keys->token)
+        headers[full.header_count++] =
+            (struct stg_sigv4_pair){ "x-amz-security-token", keys->token };
+    if (keys->access_key) {
+        headers[full.header_count++] = (struct stg_sigv4_pair){ "x-amz-date", signer.time.text };
+        STG_AUTO_FREE char *authorization = stg_sigv4_authorization(&signer, &full);
+        stg_s3_add_header(lines, "Authorization", authorization);
+    }
+    for (size_t i = 0; i < full.header_count; i++)
+        stg_s3_add_header(lines, headers[i].name, headers[i].value);
 }
 
-static void add_signature(struct curl_slist **lines, const struct stg_s3_message *message,
-                          const struct stg_s3_route *route)
+static void add_signed(struct curl_slist **lines, const struct stg_s3_message *message,
+                       const struct stg_s3_route *route)
 {
-    const struct stg_s3_credentials *keys = &route->settings->credentials;
-    const struct stg_sigv4_signer signer = { keys->access_key, keys->secret_key, route->region.text,
-                                             "s3", stg_sigv4_time(route->time_s) };
     const char *payload = message->body_size > 0 ? "UNSIGNED-PAYLOAD" : STG_SIGV4_EMPTY_SHA256;
-    struct stg_sigv4_pair headers[STG_S3_HEADERS_MAX + 4] = {
-        { "x-amz-content-sha256", payload },
-        { "x-amz-date", signer.time.text },
+    const struct stg_sigv4_pair all[] = {
+        { "host", route->address.host },
+        { "x-amz-checksum-mode", message->wants_checksum ? "ENABLED" : NULL },
+        { "x-amz-content-sha256", route->keys.access_key ? payload : NULL },
+        { "x-amz-request-payer", route->settings->requester_pays ? "requester" : NULL },
     };
-    size_t count = 2;
-    if (keys->token)
-        headers[count++] = (struct stg_sigv4_pair){ "x-amz-security-token", keys->token };
-    for (size_t i = 0; i < count; i++)
-        add_line(lines, stg_format("%s: %s", headers[i].name, headers[i].value));
-    headers[count++] = (struct stg_sigv4_pair){ "host", route->address.host };
-    for (size_t i = 0; i < message->header_count; i++)
-        headers[count++] = message->headers[i];
+    struct stg_sigv4_pair headers[STG_COUNT(all) + STG_S3_HEADERS_MAX];
+    size_t count = stg_sigv4_keep_given(all, STG_COUNT(all), headers);
+    count += stg_sigv4_keep_given(message->headers, message->header_count, headers + count);
     const struct stg_sigv4_request request = {
         .method = message->method,
         .path = route->address.path,
@@ -60,54 +67,27 @@ static void add_signature(struct curl_slist **lines, const struct stg_s3_message
         .header_count = count,
         .payload_sha256 = payload,
     };
-    STG_AUTO_FREE char *authorization = stg_sigv4_authorization(&signer, &request);
-    add_line(lines, stg_format("Authorization: %s", authorization));
+    stg_s3_add_signed(lines, &request, &route->keys, route->region.text, "s3", route->time_s);
 }
 
 static struct curl_slist *header_lines(const struct stg_s3_message *message,
                                        const struct stg_s3_route *route)
 {
     struct curl_slist *lines = NULL;
-    add_line(&lines, stg_format("Host: %s", route->address.host));
-    if (message->length > 0)
-        add_line(&lines, stg_format("Range: bytes=%" PRIu64 "-%" PRIu64, message->offset,
-                                    message->offset + message->length - 1));
-    if (message->if_match)
-        add_line(&lines, stg_format("If-Match: \"%s\"", message->if_match));
-    for (size_t i = 0; i < message->header_count; i++)
-        add_line(&lines, stg_format("%s: %s", message->headers[i].name, message->headers[i].value));
-    if (route->settings->credentials.access_key)
-        add_signature(&lines, message, route);
+    add_signed(&lines, message, route);
+    if (message->length > 0) {
+        STG_AUTO_FREE char *range = stg_format("bytes=%" PRIu64 "-%" PRIu64, message->offset,
+                                               message->offset + message->length - 1);
+        stg_s3_add_header(&lines, "Range", range);
+    }
+    if (message->if_match) {
+        STG_AUTO_FREE char *quoted = stg_format("\"%s\"", message->if_match);
+        stg_s3_add_header(&lines, "If-Match", quoted);
+    }
+    /* Or Google would unpack an object that was stored with Content-Encoding: gzip. */
+    if (message->query_count == 0 && stg_s3_host_is_within(route->address.host, "googleapis.com"))
+        stg_s3_add_header(&lines, "Accept-Encoding", "gzip");
     return lines;
-}
-
-/* libcurl parses its bundle of authorities anew for each connection if it also has a folder. */
-static void set_trust(CURL *easy, const char *ca_file)
-{
-    char *bundle = NULL;
-#if CURL_AT_LEAST_VERSION(7, 84, 0)
-    curl_easy_getinfo(easy, CURLINFO_CAINFO, &bundle);
-#endif
-    if (ca_file)
-        curl_easy_setopt(easy, CURLOPT_CAINFO, ca_file);
-    if (ca_file || bundle)
-        curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
-}
-
-static void set_transport(CURL *easy, const struct stg_s3_settings *settings)
-{
-    /* Both are always set, or libcurl would read the process's own environment. */
-    curl_easy_setopt(easy, CURLOPT_PROXY, settings->proxy);
-    curl_easy_setopt(easy, CURLOPT_NOPROXY, settings->no_proxy);
-    curl_easy_setopt(easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
-    /* Parallel ranges need a TCP connection each, which HTTP/2 would deny them. */
-    curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
-    curl_easy_setopt(easy, CURLOPT_PATH_AS_IS, 1L);
-    curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
-    curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
-    curl_easy_setopt(easy, CURLOPT_DNS_SHUFFLE_ADDRESSES, 1L);
-    curl_easy_setopt(easy, CURLOPT_USERAGENT, "shardstage");
-    set_trust(easy, settings->ca_file);
 }
 
 static void set_method(CURL *easy, const struct stg_s3_message *message)
@@ -131,11 +111,11 @@ struct curl_slist *stg_s3_message_apply(const struct stg_s3_message *message,
     STG_AUTO_FREE char *url =
         stg_format("%s%s%s%s", route->address.origin, path, *query ? "?" : "", query);
     struct curl_slist *lines = header_lines(message, route);
-    uint64_t receive_bytes = STG_MIN(message->length + RECEIVE_MIN, RECEIVE_MAX);
+    uint64_t receive_bytes = STG_MIN(message->expected_bytes + RECEIVE_MIN, RECEIVE_MAX);
     curl_easy_setopt(easy, CURLOPT_URL, url);
     curl_easy_setopt(easy, CURLOPT_HTTPHEADER, lines);
     set_method(easy, message);
     curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, (long)receive_bytes);
-    set_transport(easy, route->settings);
+    stg_s3_transport_apply(&route->settings->transport, easy);
     return lines;
 }

@@ -21,6 +21,8 @@ struct stg_s3_message {
     uint64_t body_size;
     /* Uses a connection of its own: libcurl quietly asks again when one that it reused is cut. */
     bool unrepeated;
+    bool wants_checksum;
+    uint64_t expected_bytes; /* of the reply's body, if it may be large */
 };
 
 void stg_s3_message_ask(struct stg_s3_message *message, const char *name, const char *value);
@@ -28,10 +30,16 @@ void stg_s3_message_tell(struct stg_s3_message *message, const char *name, const
 
 struct stg_s3_route {
     const struct stg_s3_settings *settings;
+    struct stg_s3_keys keys;
     struct stg_s3_address address;
     struct stg_s3_region region;
     int64_t time_s;
 };
+
+/* Adds request's headers to lines and, unless keys are anonymous, the date, token and signature. */
+void stg_s3_add_signed(struct curl_slist **lines, const struct stg_sigv4_request *request,
+                       const struct stg_s3_keys *keys, const char *region, const char *service,
+                       int64_t time_s);
 
 /* Sets all but the callbacks on easy. The caller frees the headers once easy is cleaned up. */
 struct curl_slist *stg_s3_message_apply(const struct stg_s3_message *message,

@@ -1,6 +1,6 @@
 #include "s3/reply.h"
 
-#include "s3/credentials.h"
+#include "keys/keys.h"
 #include "s3/xml.h"
 #include "shardstage/text.h"
 
@@ -65,6 +65,8 @@ static void take_header(struct stg_s3_reply *reply, const char *name, const char
         reply->modified_s = http_date(value);
     else if (strcasecmp(name, "x-amz-bucket-region") == 0)
         stg_s3_region_parse(value, &reply->region);
+    else
+        stg_s3_checksum_take_header(&reply->checksum, name, value);
 }
 
 void stg_s3_reply_take_line(struct stg_s3_reply *reply, const char *line, size_t size)
@@ -88,6 +90,8 @@ void stg_s3_reply_take_line(struct stg_s3_reply *reply, const char *line, size_t
 static void take_error_element(void *context, const char *path, const char *text)
 {
     struct stg_s3_reply *reply = context;
+    if (stg_starts_with(path, "Error/")) /* STS wraps it in <ErrorResponse> */
+        path += strlen("Error/");
     if (strcmp(path, "Code") == 0)
         (void)snprintf(reply->code, sizeof reply->code, "%s", text);
     else if (strcmp(path, "Message") == 0)
@@ -101,6 +105,6 @@ void stg_s3_reply_take_error(struct stg_s3_reply *reply, const char *body, size_
     struct stg_s3_xml xml = { .element = take_error_element, .context = reply };
     /* The code comes first, and still counts if a control character in <Key> breaks the rest. */
     stg_s3_xml_parse(&xml, body, size);
-    if (strcmp(xml.root, "Error") != 0)
+    if (strcmp(xml.root, "Error") != 0 && strcmp(xml.root, "ErrorResponse") != 0)
         reply->code[0] = reply->message[0] = '\0';
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "s3/address.h"
+#include "s3/checksum.h"
 #include "shardstage/object.h"
 
 #include <curl/curl.h>
@@ -24,7 +25,9 @@ struct stg_s3_reply {
     int64_t date_s, modified_s;  /* 0 if not given */
     struct stg_s3_region region; /* where the store says that the bucket is */
     char mark[80];               /* STG_S3_MARK_HEADER, which our own uploads bear */
-    char code[64];               /* of an <Error> */
+    struct stg_s3_checksum checksum;
+    long tunnel_status; /* the answer of a proxy to CONNECT, or 0 */
+    char code[64];      /* of an <Error> */
     char message[160];
 };
 

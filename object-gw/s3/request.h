@@ -1,7 +1,8 @@
 /* request.h - one S3 operation, attempted until it succeeds or there is no more hope.
  *
  * Each attempt takes the store's current settings and is signed anew. A wrong region, a skewed
- * clock and renewed credentials are put right on the way. A request belongs to its loop. */
+ * clock and renewed credentials are put right on the way. Waiting for keys or for the retry budget
+ * counts towards the store's timeout. A request belongs to its loop. */
 #pragma once
 
 #include "backend.h"
@@ -46,6 +47,9 @@ struct stg_s3_request {
     struct stg_s3_history history;
     int64_t advanced_ms;
     unsigned corrections;
+    bool retrying; /* the next attempt draws on the retry budget */
+    bool renewed;  /* temporary keys were refused, and new ones asked for */
+    enum { STG_S3_UNLOCATED, STG_S3_LOCATING, STG_S3_LOCATED } location; /* by HeadBucket */
     struct stg_gw_timer timer;
     struct stg_s3_attempt {
         struct stg_gw_transfer transfer;

@@ -5,6 +5,9 @@
 #define PROBE_MS 1500
 #define STALL_FIRST_MAX_MS 10000
 #define STALL_MIN_MS 250
+#define BUDGET_RETRIES 64
+#define RETRY_COST_MS 100
+#define RETRIES_PER_SUCCESS 2
 
 static int64_t patience_ms(enum stg_s3_fault fault, const struct stg_s3_history *history)
 {
@@ -22,10 +25,15 @@ static int64_t patience_ms(enum stg_s3_fault fault, const struct stg_s3_history 
     }
 }
 
+int64_t stg_s3_patience_left_ms(enum stg_s3_fault fault, const struct stg_s3_history *history)
+{
+    return patience_ms(fault, history) - history->idle_ms;
+}
+
 int64_t stg_s3_retry_delay_ms(enum stg_s3_fault fault, const struct stg_s3_history *history,
                               uint32_t random)
 {
-    int64_t left_ms = patience_ms(fault, history) - history->idle_ms;
+    int64_t left_ms = stg_s3_patience_left_ms(fault, history);
     if (left_ms <= 0)
         return STG_S3_GIVE_UP;
     int64_t ceiling_ms = (int64_t)BACKOFF_FIRST_MS << STG_MIN(history->failures, 16U);
@@ -33,6 +41,21 @@ int64_t stg_s3_retry_delay_ms(enum stg_s3_fault fault, const struct stg_s3_histo
     /* Half is fixed, so that a throttling store gets relief; half is drawn, to spread clients. */
     int64_t delay_ms = ceiling_ms / 2 + random % (ceiling_ms / 2 + 1);
     return STG_MIN(delay_ms, left_ms);
+}
+
+bool stg_s3_budget_spend(struct stg_s3_budget *budget, int64_t now_ms)
+{
+    budget->owed_ms = STG_MAX(budget->owed_ms - (now_ms - budget->settled_ms), 0);
+    budget->settled_ms = now_ms;
+    if (budget->owed_ms > (BUDGET_RETRIES - 1) * RETRY_COST_MS)
+        return false;
+    budget->owed_ms += RETRY_COST_MS;
+    return true;
+}
+
+void stg_s3_budget_earn(struct stg_s3_budget *budget)
+{
+    budget->owed_ms = STG_MAX(budget->owed_ms - RETRIES_PER_SUCCESS * RETRY_COST_MS, 0);
 }
 
 int64_t stg_s3_stall_ms(const struct stg_s3_history *history)

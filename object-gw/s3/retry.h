@@ -14,9 +14,23 @@ struct stg_s3_history {
     bool probing;
 };
 
+/* How much longer a request that meets this fault may go on. */
+int64_t stg_s3_patience_left_ms(enum stg_s3_fault fault, const struct stg_s3_history *history);
+
 /* Milliseconds to wait before the next attempt, or STG_S3_GIVE_UP. */
 int64_t stg_s3_retry_delay_ms(enum stg_s3_fault fault, const struct stg_s3_history *history,
                               uint32_t random);
+
+/* The retries that all of a process's requests to one store may make. Successes and time earn
+ * them, so a store that fails outright gets a trickle, however many requests wait. Start it zeroed,
+ * which is full. */
+struct stg_s3_budget {
+    int64_t owed_ms; /* the time that it takes to earn back what was spent */
+    int64_t settled_ms;
+};
+
+bool stg_s3_budget_spend(struct stg_s3_budget *budget, int64_t now_ms); /* false if it is empty */
+void stg_s3_budget_earn(struct stg_s3_budget *budget);
 
 /* How long an attempt may be silent before a new connection is the better bet. */
 int64_t stg_s3_stall_ms(const struct stg_s3_history *history);

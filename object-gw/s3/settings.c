@@ -1,96 +1,35 @@
 #include "s3/settings.h"
 
-#include "shardstage/system.h"
 #include "shardstage/text.h"
 
 #include <errno.h>
 #include <string.h>
 
-#define PROFILE_FILE_MAX (4 * STG_MIB)
-
-/* The first of its arguments that is not NULL. */
-#define FIRST(...)                                                                                 \
-    first_of((const char *[]){ __VA_ARGS__ }, STG_COUNT(((const char *[]){ __VA_ARGS__ })))
-
-static const char *first_of(const char *const *choices, size_t count)
+/* The endpoint that AWS's variables and profile give for one service, or NULL. */
+static const char *shared_endpoint(const struct stg_s3_inputs *inputs, const char *variable,
+                                   const char *setting)
 {
-    for (size_t i = 0; i < count; i++)
-        if (choices[i])
-            return choices[i];
-    return NULL;
-}
-
-static const char *variable(const struct stg_s3_inputs *inputs, const char *name)
-{
-    return stg_config_getenv(inputs->config, name);
-}
-
-static const char *setting(const struct stg_s3_inputs *inputs, const char *name)
-{
-    return stg_s3_profile_get(&inputs->profile, name);
-}
-
-/* NULL if path is under a home that is not known. */
-static char *expand_home(const struct stg_s3_inputs *inputs, const char *path)
-{
-    if (!stg_starts_with(path, "~/"))
-        return stg_copy(path);
-    const char *home = variable(inputs, "HOME");
-    return home ? stg_format("%s%s", home, path + 1) : NULL;
-}
-
-/* AWS's tools take a file that is absent, or in another user's home, for an empty one. */
-static int read_section(struct stg_s3_inputs *inputs, const char *file, const char *kind,
-                        const char *name, struct stg_error *err)
-{
-    STG_AUTO_FREE char *path = expand_home(inputs, file);
-    STG_AUTO_FREE char *text = NULL;
-    size_t size;
-    if (!path || (file != inputs->store->credentials_file && access(path, F_OK) < 0))
-        return 0;
-    if (stg_read_file(path, PROFILE_FILE_MAX, &text, &size, err) < 0)
-        return stg_fail(err, EINVAL, "check the path, and that the daemon's user may read it", "%s",
-                        err->cause);
-    if (strlen(text) != size)
-        return stg_fail(err, EINVAL, "save it as UTF-8", "%s is not plain text", path);
-    return stg_s3_profile_parse(&inputs->profile, path, text, kind, name, err);
-}
-
-static int read_profile(struct stg_s3_inputs *inputs, struct stg_error *err)
-{
-    const char *config_file = FIRST(variable(inputs, "AWS_CONFIG_FILE"), "~/.aws/config");
-    const char *keys_file =
-        FIRST(inputs->store->credentials_file, variable(inputs, "AWS_SHARED_CREDENTIALS_FILE"),
-              "~/.aws/credentials");
-    const char *name = inputs->profile_name;
-    int rc = read_section(inputs, config_file, "profile", name, err);
-    if (rc == 0 && setting(inputs, "services"))
-        rc = read_section(inputs, config_file, "services", setting(inputs, "services"), err);
-    if (rc == 0)
-        rc = read_section(inputs, keys_file, "profile", name, err);
-    if (rc == 0 && !inputs->profile.found && strcmp(name, "default") != 0)
-        return stg_fail(err, EINVAL, "check the store's profile, or AWS_PROFILE",
-                        "there is no profile '%s' in %s or %s", name, keys_file, config_file);
-    return rc;
+    if (stg_s3_is_true(STG_FIRST(stg_s3_variable(inputs, "AWS_IGNORE_CONFIGURED_ENDPOINT_URLS"),
+                                 stg_s3_setting(inputs, "ignore_configured_endpoint_urls"))))
+        return NULL;
+    return STG_FIRST(stg_s3_variable(inputs, variable), stg_s3_variable(inputs, "AWS_ENDPOINT_URL"),
+                     stg_s3_setting(inputs, setting), stg_s3_setting(inputs, "endpoint_url"));
 }
 
 static int choose_endpoint(const struct stg_s3_inputs *inputs, struct stg_s3_settings *settings,
                            struct stg_error *err)
 {
-    const char *ignore = variable(inputs, "AWS_IGNORE_CONFIGURED_ENDPOINT_URLS");
-    const char *text = inputs->store->endpoint;
-    if (!text && !(ignore && strcasecmp(ignore, "true") == 0))
-        text = FIRST(variable(inputs, "AWS_ENDPOINT_URL_S3"), variable(inputs, "AWS_ENDPOINT_URL"),
-                     setting(inputs, "s3.endpoint_url"), setting(inputs, "endpoint_url"));
+    const char *text = STG_FIRST(inputs->store->endpoint,
+                                 shared_endpoint(inputs, "AWS_ENDPOINT_URL_S3", "s3.endpoint_url"));
     return text ? stg_s3_endpoint_parse(text, &settings->endpoint, err) : 0;
 }
 
 static int choose_region(const struct stg_s3_inputs *inputs, struct stg_s3_settings *settings,
                          struct stg_error *err)
 {
-    const char *text =
-        FIRST(inputs->store->region, variable(inputs, "AWS_REGION"),
-              variable(inputs, "AWS_DEFAULT_REGION"), setting(inputs, "region"), "us-east-1");
+    const char *text = STG_FIRST(inputs->store->region, stg_s3_variable(inputs, "AWS_REGION"),
+                                 stg_s3_variable(inputs, "AWS_DEFAULT_REGION"),
+                                 stg_s3_setting(inputs, "region"), "us-east-1");
     if (!stg_s3_region_parse(text, &settings->region))
         return stg_fail(err, EINVAL, "set the store's region, or AWS_REGION, like us-east-1",
                         "'%s' is not the name of a region", text);
@@ -99,7 +38,7 @@ static int choose_region(const struct stg_s3_inputs *inputs, struct stg_s3_setti
 
 static enum stg_addressing choose_addressing(const struct stg_s3_inputs *inputs)
 {
-    const char *style = setting(inputs, "s3.addressing_style");
+    const char *style = stg_s3_setting(inputs, "s3.addressing_style");
     if (inputs->store->addressing != STG_ADDRESSING_AUTO || !style)
         return inputs->store->addressing;
     if (strcasecmp(style, "path") == 0)
@@ -107,45 +46,73 @@ static enum stg_addressing choose_addressing(const struct stg_s3_inputs *inputs)
     return strcasecmp(style, "virtual") == 0 ? STG_ADDRESSING_VIRTUAL : STG_ADDRESSING_AUTO;
 }
 
-static void choose_route(const struct stg_s3_inputs *inputs, struct stg_s3_settings *settings)
+static struct stg_s3_transport choose_transport(const struct stg_s3_inputs *inputs,
+                                                const struct stg_s3_endpoint *endpoint)
 {
-    bool plain = settings->endpoint.plain_http;
-    const char *ca_file = FIRST(inputs->store->ca_file, variable(inputs, "AWS_CA_BUNDLE"),
-                                setting(inputs, "ca_bundle"), variable(inputs, "SSL_CERT_FILE"));
-    settings->ca_file = ca_file ? expand_home(inputs, ca_file) : NULL;
-    settings->proxy =
-        stg_copy(FIRST(variable(inputs, plain ? "http_proxy" : "https_proxy"),
-                       variable(inputs, plain ? "HTTP_PROXY" : "HTTPS_PROXY"),
-                       variable(inputs, "all_proxy"), variable(inputs, "ALL_PROXY"), ""));
-    settings->no_proxy =
-        stg_copy(FIRST(variable(inputs, "no_proxy"), variable(inputs, "NO_PROXY"), ""));
-    settings->addressing = choose_addressing(inputs);
+    bool plain = endpoint->plain_http;
+    const char *own = inputs->store->proxy;
+    const char *proxy =
+        STG_FIRST(own, stg_s3_variable(inputs, plain ? "http_proxy" : "https_proxy"),
+                  stg_s3_variable(inputs, plain ? "HTTP_PROXY" : "HTTPS_PROXY"),
+                  stg_s3_variable(inputs, "all_proxy"), stg_s3_variable(inputs, "ALL_PROXY"), "");
+    const char *exempt =
+        STG_FIRST(stg_s3_variable(inputs, "no_proxy"), stg_s3_variable(inputs, "NO_PROXY"), "");
+    const char *ca_file =
+        STG_FIRST(inputs->store->ca_file, stg_s3_variable(inputs, "AWS_CA_BUNDLE"),
+                  stg_s3_setting(inputs, "ca_bundle"), stg_s3_variable(inputs, "SSL_CERT_FILE"));
+    return (struct stg_s3_transport){
+        .ca_file = stg_s3_expand_home(inputs, ca_file),
+        .proxy = stg_copy(strcasecmp(proxy, "none") == 0 ? "" : proxy),
+        .no_proxy = stg_copy(own ? "" : exempt),
+    };
+}
+
+/* MinIO and Ceph answer for STS at their own endpoint, and their tokens must not go to AWS. */
+static int choose_sts(const struct stg_s3_inputs *inputs, struct stg_s3_settings *settings,
+                      struct stg_error *err)
+{
+    const char *text =
+        STG_FIRST(inputs->store->sts_endpoint,
+                  shared_endpoint(inputs, "AWS_ENDPOINT_URL_STS", "sts.endpoint_url"));
+    if (text && stg_s3_endpoint_parse(text, &settings->sts_endpoint, err) < 0)
+        return stg_fail(err, EINVAL, "check the store's sts_endpoint, or AWS_ENDPOINT_URL_STS",
+                        "for STS, %s", err->cause);
+    if (!text)
+        settings->sts_endpoint = stg_s3_endpoint_is_aws(&settings->endpoint)
+                                     ? stg_s3_endpoint_of_aws("sts", settings->region.text)
+                                     : settings->endpoint;
+    settings->sts_transport = choose_transport(inputs, &settings->sts_endpoint);
+    return 0;
 }
 
 static int resolve(struct stg_s3_inputs *inputs, struct stg_s3_settings *settings,
                    struct stg_error *err)
 {
     inputs->profile_name =
-        FIRST(inputs->store->profile, variable(inputs, "AWS_PROFILE"), "default");
-    int rc = read_profile(inputs, err);
+        STG_FIRST(inputs->store->profile, stg_s3_variable(inputs, "AWS_PROFILE"), "default");
+    int rc = stg_s3_inputs_read(inputs, err);
     if (rc == 0)
         rc = choose_endpoint(inputs, settings, err);
     if (rc == 0)
         rc = choose_region(inputs, settings, err);
+    if (rc == 0)
+        rc = stg_s3_plan_make(inputs, &settings->plan, err);
     if (rc < 0)
         return rc;
-    choose_route(inputs, settings);
-    return stg_s3_credentials_find(inputs, &settings->credentials, err);
+    settings->addressing = choose_addressing(inputs);
+    settings->requester_pays = inputs->store->requester_pays;
+    settings->transport = choose_transport(inputs, &settings->endpoint);
+    return settings->plan.role_count > 0 ? choose_sts(inputs, settings, err) : 0;
 }
 
 int stg_s3_settings_load(const struct stg_config *config, const struct stg_store_config *store,
                          struct stg_s3_settings **out, struct stg_error *err)
 {
+    STG_AUTO(stg_s3_inputs_clear)
     struct stg_s3_inputs inputs = { .config = config, .store = store };
     struct stg_s3_settings *settings = stg_alloc(1, sizeof *settings);
     settings->references = 1;
     int rc = resolve(&inputs, settings, err);
-    stg_s3_profile_clear(&inputs.profile);
     if (rc < 0) {
         stg_s3_settings_release(settings);
         stg_error_wrap(err, "store '%s'", store->name);
@@ -157,23 +124,28 @@ int stg_s3_settings_load(const struct stg_config *config, const struct stg_store
 
 char *stg_s3_settings_describe(const struct stg_s3_settings *settings)
 {
-    const struct stg_s3_endpoint *endpoint = &settings->endpoint;
-    const char *origin = settings->credentials.origin;
-    STG_AUTO_FREE char *where =
-        endpoint->host[0] ? stg_format("%s://%s%s", endpoint->plain_http ? "http" : "https",
-                                       endpoint->host, endpoint->base)
-                          : stg_format("AWS S3 in %s", settings->region.text);
-    return origin ? stg_format("%s, with keys from %s", where, origin)
-                  : stg_format("%s, anonymous", where);
+    const struct stg_s3_plan *plan = &settings->plan;
+    STG_AUTO_FREE char *where = settings->endpoint.host[0]
+                                    ? stg_s3_endpoint_url(&settings->endpoint)
+                                    : stg_format("AWS S3 in %s", settings->region.text);
+    if (plan->last_resort)
+        return stg_format("%s, with no keys unless this is an EC2 instance with a role", where);
+    return plan->origin ? stg_format("%s, with keys from %s", where, plan->origin)
+                        : stg_format("%s, anonymous", where);
+}
+
+struct stg_s3_settings *stg_s3_settings_hold(struct stg_s3_settings *settings)
+{
+    settings->references++;
+    return settings;
 }
 
 void stg_s3_settings_release(struct stg_s3_settings *settings)
 {
     if (!settings || --settings->references > 0)
         return;
-    stg_s3_credentials_clear(&settings->credentials);
-    free(settings->ca_file);
-    free(settings->proxy);
-    free(settings->no_proxy);
+    stg_s3_plan_clear(&settings->plan);
+    stg_s3_transport_clear(&settings->transport);
+    stg_s3_transport_clear(&settings->sts_transport);
     free(settings);
 }

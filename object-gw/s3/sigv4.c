@@ -57,6 +57,16 @@ static void free_fields(struct field *fields, size_t count)
     free(fields);
 }
 
+size_t stg_sigv4_keep_given(const struct stg_sigv4_pair *pairs, size_t count,
+                            struct stg_sigv4_pair *out)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++)
+        if (pairs[i].value)
+            out[kept++] = pairs[i];
+    return kept;
+}
+
 char *stg_sigv4_path(const char *path)
 {
     return stg_percent_encode(path, "/");

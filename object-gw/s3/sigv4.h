@@ -43,6 +43,10 @@ struct stg_sigv4_digest {
 struct stg_sigv4_time stg_sigv4_time(time_t seconds);
 struct stg_sigv4_digest stg_sigv4_sha256(const void *data, size_t size);
 
+/* Copies to out the pairs whose value is not NULL, and returns their number. */
+size_t stg_sigv4_keep_given(const struct stg_sigv4_pair *pairs, size_t count,
+                            struct stg_sigv4_pair *out);
+
 /* The path and query as they are signed, and so as they must be sent. */
 char *stg_sigv4_path(const char *path);
 char *stg_sigv4_query(const struct stg_sigv4_pair *query, size_t count);

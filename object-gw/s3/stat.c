@@ -7,7 +7,7 @@
 
 struct lookup {
     struct stg_s3_request request;
-    bool by_get;
+    bool by_get, with_checksum;
     bool ended, failed;
     struct stg_error error;
 };
@@ -23,6 +23,7 @@ static void prepare(struct stg_s3_request *request, struct stg_s3_message *messa
         message->length = 1;
     else
         message->method = "HEAD";
+    message->wants_checksum = lookup_of(request)->with_checksum;
 }
 
 static bool begin(struct stg_s3_request *request)
@@ -84,6 +85,9 @@ static int report(struct stg_gw_survey *survey, const struct lookup *lookup, stg
         .mtime_ns = reply->modified_s * 1000000000,
         .unusable = lookup->failed ? NULL : stg_s3_etag_problem(&reply->etag),
         .missing = lookup->failed,
+        .checksum = !lookup->by_get && stg_s3_checksum_usable(&reply->checksum, reply->etag.text)
+                        ? &reply->checksum
+                        : NULL,
     };
     survey->answered = true;
     return visit(context, &entry, err);
@@ -100,6 +104,7 @@ int stg_s3_stat(struct stg_gw_survey *survey, char *const *urls, size_t count, s
             struct lookup *lookup = &window[started % WINDOW];
             *lookup = (struct lookup){
                 .request = stg_s3_survey_request(survey, &stat_operation, urls[started]),
+                .with_checksum = survey->with_checksums,
             };
             stg_s3_request_start(&lookup->request);
         }

@@ -1,5 +1,6 @@
 """The S3 client alone, against MinIO and the faults that a proxy adds."""
 
+import base64
 import random
 import subprocess
 import time
@@ -11,6 +12,7 @@ from support import needs
 from support.faulty_s3 import FaultyS3, Reply, error_reply, is_any, is_listing
 from support.paper_bucket import listing_page
 from support.probe import probe
+from support.servers import WITH_LIBS3
 from support.shards import MIB
 
 DATA = random.Random(1).randbytes(MIB)
@@ -65,7 +67,7 @@ def test_a_wrong_bucket_or_endpoint_is_named_with_a_remedy(sandbox, s3_server):
 def test_a_cut_body_resumes_where_it_stopped(sandbox, proxy, source):
     proxy.cut(0.5, times=2)
     assert probe(sandbox, source).files == {"a.tar": DATA}
-    assert [read.range[0] for read in proxy.reads] == [0, MIB // 2, 3 * MIB // 4]
+    assert [read.range and read.range[0] for read in proxy.reads] == [None, MIB // 2, 3 * MIB // 4]
     assert len({read.headers["if-match"] for read in proxy.reads}) == 1
 
 
@@ -126,10 +128,11 @@ def test_a_reply_that_is_not_what_was_asked_is_refused(
     sandbox, proxy, source, headers, body, words
 ):
     proxy.alter(lambda reply: vars(reply).update(headers=reply.headers | headers, body=body))
-    assert words in probe(sandbox, source, expect=1).message
+    assert words in probe(sandbox, source, expect=1, checksums="no").message
 
 
 def test_a_short_body_that_looks_complete_is_resumed(sandbox, proxy, source):
+    proxy.cut(0.5, times=1)
     proxy.alter(lambda reply: vars(reply).update(body=reply.body[:1000]), times=1)
     assert probe(sandbox, source).files == {"a.tar": DATA}
 
@@ -148,7 +151,37 @@ def test_the_region_is_discovered_once(sandbox, proxy, source):
     redirect = {"x-amz-bucket-region": "us-east-1", "location": f"{proxy.endpoint}/other"}
     proxy.fail(301, "PermanentRedirect", redirect, when=elsewhere)
     assert probe(sandbox, source, region="eu-west-1").files == {"a.tar": DATA}
-    assert [request.status for request in proxy.requests] == [301, 200, 206]
+    assert [request.status for request in proxy.requests] == [301, 200, 200]
+
+
+def test_a_region_that_the_refusal_does_not_name_is_asked_of_the_bucket(sandbox, proxy, source):
+    located = {"x-amz-bucket-region": "us-east-1"}
+    proxy.fail(400, None, located, when=lambda request: request.method == "HEAD")
+    proxy.fail(400, "IllegalLocationConstraintException", when=is_any, times=1)
+    assert probe(sandbox, source, region="eu-west-1").files == {"a.tar": DATA}
+    assert [(request.method, request.key) for request in proxy.requests[:2]] == [
+        ("GET", ""),
+        ("HEAD", ""),
+    ]
+
+
+def test_a_requester_pays_bucket_needs_a_signed_consent(sandbox, proxy, source):
+    def unpaid(request):
+        signed = "x-amz-request-payer" in request.headers["authorization"]
+        return not signed or request.headers["x-amz-request-payer"] != "requester"
+
+    proxy.fail(403, "AccessDenied", when=unpaid)
+    assert "requester_pays = yes" in probe(sandbox, source, expect=4).message
+    for name in ("", "a.tar"):
+        assert probe(sandbox, source + name, requester_pays="yes").files == {"a.tar": DATA}
+    both = probe(sandbox, source, expect=2, anonymous="yes", requester_pays="yes")
+    assert "conf:3: store default cannot be both" in both.message
+
+
+def test_signature_v2_is_never_used_over_unverified_tls(sandbox, proxy, source):
+    tls = proxy.endpoint.replace("http:", "https:")
+    message = probe(sandbox, source, expect=2, signature="v2", endpoint=tls).message
+    assert ("does not verify TLS" if WITH_LIBS3 else "make WITH_LIBS3=1") in message
 
 
 def test_a_wrong_region_without_a_hint_is_named(sandbox, proxy, source):
@@ -166,7 +199,7 @@ def test_requests_are_signed_by_the_stores_clock(sandbox, proxy, source):
 
     proxy.fail(403, "RequestTimeTooSkewed", {"date": formatdate(ahead, usegmt=True)}, when=behind)
     assert probe(sandbox, source).files == {"a.tar": DATA}
-    assert [request.status for request in proxy.requests] == [403, 200, 206]
+    assert [request.status for request in proxy.requests] == [403, 200, 200]
 
 
 @pytest.mark.parametrize("name", ["", "a.tar", "{a,b}.tar"])
@@ -236,7 +269,7 @@ def test_expired_keys_are_waited_out_and_renewed_without_a_restart(sandbox, prox
     proxy.forget()
     renewing = True
     assert probe(sandbox, source, credentials_file=keys).files == {"a.tar": DATA}
-    assert [read.status for read in proxy.reads] == [400, 400, 206]
+    assert [read.status for read in proxy.reads] == [400, 400, 200]
 
 
 def test_an_anonymous_store_reads_one_object_without_leave_to_list(sandbox, minio):
@@ -261,6 +294,10 @@ def test_a_proxy_is_used_unless_the_host_is_exempt(sandbox, s3_server, proxy, so
     assert not proxy.requests
     assert probe(sandbox, source, env=env).files == {"a.tar": DATA}
     assert proxy.reads
+    proxy.forget()
+    assert probe(sandbox, source, env=env, proxy="none").files and not proxy.requests
+    own = probe(sandbox, source, env=s3_server.env | {"no_proxy": "*"}, proxy=proxy.endpoint)
+    assert own.files and proxy.reads
 
 
 def test_virtual_host_addressing_puts_the_bucket_in_the_host(sandbox, proxy):
@@ -312,3 +349,18 @@ def test_tls_needs_a_trusted_certificate_for_that_host(sandbox, s3_server, sourc
         assert probe(sandbox, source, ca_file=authority).files == {"a.tar": DATA}
         assert probe(sandbox, source, env={"AWS_CA_BUNDLE": authority}).files == {"a.tar": DATA}
         assert probe(sandbox, source, env={"SSL_CERT_FILE": authority}).files == {"a.tar": DATA}
+
+
+def test_tls_is_tunnelled_through_a_proxy_that_wants_a_password(
+    sandbox, s3_server, source, certificate
+):
+    with FaultyS3(s3_server, certificate) as store, FaultyS3(store) as tunnel:
+        sandbox.env |= store.env | {"AWS_CA_BUNDLE": certificate[0]}
+        proof = "Basic " + base64.b64encode(b"ada:hunter2").decode()
+        tunnel.fail(407, None, when=lambda r: r.headers.get("proxy-authorization") != proof)
+        wrong = {"https_proxy": tunnel.endpoint.replace("//", "//ada:hunter3@")}
+        message = probe(sandbox, source, expect=2, env=wrong).message
+        assert "proxy refuses" in message and "hunter" not in message
+        right = {"https_proxy": tunnel.endpoint.replace("//", "//ada:hunter2@")}
+        assert probe(sandbox, source, env=right).files == {"a.tar": DATA}
+        assert {request.method for request in tunnel.requests} == {"CONNECT"}

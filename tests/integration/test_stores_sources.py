@@ -171,6 +171,22 @@ def test_a_store_with_only_the_first_version_of_listing_is_paged_by_marker(sandb
 
 
 @pytest.mark.parametrize(
+    ("status", "code", "unknown"),
+    [
+        (501, "NotImplemented", {"list-type"}),
+        (400, "InvalidArgument", {"list-type", "encoding-type"}),
+    ],
+)
+def test_a_store_that_refuses_newer_listings_is_asked_the_old_way(
+    sandbox, proxy, bucket, status, code, unknown
+):
+    files = dict.fromkeys(["a b", "a+b", "c%41", "d", "e"], b"x")
+    proxy.fail(status, code, when=lambda request: unknown & request.query.keys())
+    assert probe(sandbox, bucket.put_all("d/", files), page_size=2).files == files
+    assert [request.status for request in proxy.listings].count(status) == len(unknown)
+
+
+@pytest.mark.parametrize(
     ("endings", "words"),
     [([token("a")], "again"), ([*map(token, "abc")], "again"), ([" "], "not where")],
     ids=["repeat", "cycle", "no token"],

@@ -11,6 +11,7 @@ The Host header passes through unchanged, so the real server still checks every 
 
 import contextlib
 import http.client
+import select
 import socket
 import socketserver
 import ssl
@@ -43,7 +44,7 @@ class Request:
 
     @property
     def range(self):
-        """(first, last), or None."""
+        """(first, last), or None, as for a read of a whole object."""
         text = self.headers.get("range", "").removeprefix("bytes=")
         return tuple(map(int, text.split("-"))) if text else None
 
@@ -128,7 +129,7 @@ class FaultyS3:
             self._tls.load_cert_chain(*certificate)
         self._listener = _Listener((server.host, 0), _Handler)
         self._listener.proxy = self
-        self.port = self._listener.server_address[1]
+        self.host, self.port = self._listener.server_address
         self.endpoint = f"{'https' if certificate else 'http'}://{server.host}:{self.port}"
         self.env = server.env | {"AWS_ENDPOINT_URL": self.endpoint}
 
@@ -302,6 +303,21 @@ class _Handler(BaseHTTPRequestHandler):
 
     do_HEAD = do_PUT = do_POST = do_DELETE = do_GET
 
+    def do_CONNECT(self):
+        """Tunnels to the real server alone, whatever host was asked for."""
+        proxy = self.server.proxy
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        request = Request(self.command, self.path, {}, headers, self.client_address[1])
+        reply = proxy._answer(request, lambda: Reply(200))
+        self._send(request, reply)
+        self.close_connection = True
+        if reply.status != 200:
+            return
+        with socket.create_connection((proxy.server.host, proxy.server.port)) as far:
+            other = {far: self.connection, self.connection: far}
+            while data := (source := select.select([*other], [], [])[0][0]).recv(CHUNK):
+                other[source].sendall(data)
+
     def _forward(self, request, target):
         self.upstream.request(self.command, target, request.body or None, request.headers)
         real = self.upstream.getresponse()
@@ -316,7 +332,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response_only(reply.status)
         for name, value in headers.items():
             if name not in HOP_HEADERS:
-                self.send_header(name, value)
+                # libs3 knows only this spelling.
+                self.send_header("ETag" if name == "etag" else name, value)
         self.send_header("Content-Length", str(length))
         self.end_headers()
         share = 0 if head else 1 if reply.stop_at is None else reply.stop_at

@@ -22,12 +22,13 @@ class S3Client:
         self.host, self.port, self._entered = host, port, entered
         self.access_key, self.secret_key = access_key, secret_key
 
-    def request(self, method, path, body=b"", query=None, headers=None):
+    def request(self, method, path, body=b"", query=None, headers=None, service="s3"):
         """Returns the reply's body. path is "/bucket/key", not yet encoded."""
         target = quote(path, errors="surrogateescape")
         pairs = sorted((query or {}).items())
         parameters = "&".join(f"{name}={quote(value, safe='')}" for name, value in pairs)
-        signed = self._sign(method, target, parameters, headers or {})
+        payload = "UNSIGNED-PAYLOAD" if service == "s3" else hashlib.sha256(body).hexdigest()
+        signed = self._sign(method, target, parameters, headers or {}, service, payload)
         connection = http.client.HTTPConnection(self.host, self.port, timeout=120)
         try:
             with self._entered():
@@ -50,17 +51,17 @@ class S3Client:
             if not query["continuation-token"]:
                 return
 
-    def _sign(self, method, target, parameters, extra):
+    def _sign(self, method, target, parameters, extra, service, payload):
         now = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
         headers = {name.lower(): value for name, value in extra.items()} | {
             "host": f"{self.host}:{self.port}",
-            "x-amz-content-sha256": "UNSIGNED-PAYLOAD",
+            "x-amz-content-sha256": payload,
             "x-amz-date": now,
         }
         names = ";".join(sorted(headers))
         lines = "".join(f"{name}:{value}\n" for name, value in sorted(headers.items()))
-        canonical = "\n".join([method, target, parameters, lines, names, "UNSIGNED-PAYLOAD"])
-        scope = f"{now[:8]}/{self.region}/s3/aws4_request"
+        canonical = "\n".join([method, target, parameters, lines, names, payload])
+        scope = f"{now[:8]}/{self.region}/{service}/aws4_request"
         digest = hashlib.sha256(canonical.encode()).hexdigest()
         chain = f"AWS4{self.secret_key}".encode()
         for link in [*scope.split("/"), f"AWS4-HMAC-SHA256\n{now}\n{scope}\n{digest}"]:

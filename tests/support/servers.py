@@ -11,3 +11,5 @@ CHOICE = os.environ.get("SHARDSTAGE_TEST_STORE") or "minio"
 if CHOICE not in KINDS:
     raise SystemExit(f"SHARDSTAGE_TEST_STORE is {CHOICE!r}; choose one of {', '.join(KINDS)}")
 ChosenServer = KINDS[CHOICE]
+
+WITH_LIBS3 = os.environ.get("SHARDSTAGE_TEST_LIBS3") == "1"

@@ -241,6 +241,24 @@ TEST(a_silent_store_gets_longer_each_time_but_not_past_the_timeout)
     assert_int_equal(stg_s3_stall_ms(&history), 50000);
 }
 
+static unsigned spend_all(struct stg_s3_budget *budget, int64_t now_ms)
+{
+    unsigned retries = 0;
+    while (stg_s3_budget_spend(budget, now_ms))
+        retries++;
+    return retries;
+}
+
+TEST(retries_are_earned_by_time_and_by_successes_up_to_a_limit)
+{
+    struct stg_s3_budget budget = { 0 };
+    assert_int_equal(spend_all(&budget, 5000), 64);
+    assert_int_equal(spend_all(&budget, 6000), 10);
+    stg_s3_budget_earn(&budget);
+    assert_int_equal(spend_all(&budget, 6000), 2);
+    assert_int_equal(spend_all(&budget, 3600000), 64);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -258,6 +276,7 @@ int main(void)
         cmocka_unit_test(an_endpoint_that_never_answered_is_given_up_early),
         cmocka_unit_test(clients_that_failed_together_do_not_retry_together),
         cmocka_unit_test(a_silent_store_gets_longer_each_time_but_not_past_the_timeout),
+        cmocka_unit_test(retries_are_earned_by_time_and_by_successes_up_to_a_limit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -58,7 +58,7 @@ TEST(the_section_outranks_the_environment_which_outranks_the_profile)
         AUTO_SETTINGS *settings = loaded(it->section, it->environment);
         assert_string_equal(settings->endpoint.host, it->host);
         assert_string_equal(settings->region.text, it->region);
-        assert_string_equal(settings->credentials.access_key, it->key);
+        assert_string_equal(settings->plan.keys.access_key, it->key);
     }
 }
 
@@ -73,7 +73,7 @@ TEST(trust_comes_from_the_most_particular_setting)
     write_profiles();
     EACH (it, cases) {
         AUTO_SETTINGS *settings = loaded((*it)[0], (*it)[1]);
-        assert_string_equal(settings->ca_file, here((*it)[2]));
+        assert_string_equal(settings->transport.ca_file, here((*it)[2]));
     }
 }
 
@@ -83,10 +83,10 @@ TEST(a_wrong_setting_is_named_and_no_secret_is)
         const char *section, *environment, *words;
         int code;
     } cases[] = {
-        { "", "", "no credentials", EACCES },
+        { "", "AWS_EC2_METADATA_DISABLED=true", "no credentials", EACCES },
         { "", "AWS_SECRET_ACCESS_KEY=hunter2", "has no AWS_ACCESS_KEY_ID", EACCES },
         { "", KEYS "AWS_SESSION_TOKEN=hunter2\r\nX:1", "not plain ASCII", EACCES },
-        { "", "HOME=^ AWS_PROFILE=sso", "sso_session, which is not supported", EACCES },
+        { "", "HOME=^ AWS_PROFILE=sso", "single sign-on, which is not supported", EACCES },
         { "", "HOME=^ AWS_PROFILE=lob", "no profile 'lob'", EINVAL },
         { "", KEYS "AWS_REGION=a/b", "not the name of a region", EINVAL },
         { "", KEYS "AWS_ENDPOINT_URL=minio:9000", "does not begin with", EINVAL },

@@ -1,0 +1,75 @@
+#include "shardstage/audit.h"
+
+#include "backend.h"
+#include "s3/checksum.h"
+
+#include <errno.h>
+#include <string.h>
+
+struct stg_audit {
+    struct stg_s3_sum sum;
+};
+
+struct inquiry {
+    const struct stg_object *object;
+    struct stg_s3_sum sum;
+};
+
+static int take_entry(void *context, const struct stg_gw_entry *entry, struct stg_error *err)
+{
+    struct inquiry *inquiry = context;
+    (void)err;
+    if (entry->checksum && strcmp(entry->etag, inquiry->object->etag) == 0 &&
+        entry->size == inquiry->object->size)
+        stg_s3_sum_start(&inquiry->sum, entry->checksum);
+    return 0;
+}
+
+int stg_audit_begin(struct stg_stores *stores, const struct stg_object *object,
+                    const _Atomic bool *cancelled, struct stg_audit **out, struct stg_error *err)
+{
+    STG_AUTO(stg_gw_store_releasep) struct stg_gw_store *store = NULL;
+    STG_AUTO(stg_gw_loop_freep) struct stg_gw_loop *loop = NULL;
+    *out = NULL;
+    int rc = stg_gw_store_acquire(stores, object->store, object->url, &store, err);
+    if (rc < 0 || !store->backend->has_checksums || !store->settings->checksums)
+        return rc;
+    rc = stg_gw_loop_new(&loop, err);
+    if (rc < 0)
+        return rc;
+    const struct stg_listing listing = { .store = object->store, .cancelled = cancelled };
+    struct stg_gw_survey survey = {
+        .stores = stores, .store = store, .loop = loop, .listing = &listing, .with_checksums = true
+    };
+    struct inquiry inquiry = { .object = object };
+    char *const urls[] = { (char *)object->url };
+    rc = store->backend->stat(&survey, urls, 1, take_entry, &inquiry, err);
+    if (inquiry.sum.expected.algorithm) {
+        *out = stg_alloc(1, sizeof **out);
+        (*out)->sum = inquiry.sum;
+    }
+    return rc;
+}
+
+void stg_audit_add(struct stg_audit *audit, const void *data, size_t size)
+{
+    stg_s3_sum_add(&audit->sum, data, size);
+}
+
+int stg_audit_end(const struct stg_audit *audit, struct stg_error *err)
+{
+    if (stg_s3_sum_matches(&audit->sum))
+        return 0;
+    return stg_fail(err, EBADMSG,
+                    "evict the dataset and stage it again; if that does not help, the store's copy "
+                    "is damaged: upload it again",
+                    "the staged bytes do not have the %s that the store keeps for the object",
+                    stg_s3_checksum_name(&audit->sum.expected));
+}
+
+void stg_audit_free(struct stg_audit *audit)
+{
+    if (audit)
+        stg_s3_sum_clear(&audit->sum);
+    free(audit);
+}
