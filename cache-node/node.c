@@ -7,6 +7,7 @@
 struct stg_node {
     struct stg_reports *reports;
     struct stg_shelf shelf;
+    struct stg_vault *vault;
     struct stg_server *server;
     struct stg_stager *stager;
     struct stg_sync *sync;
@@ -31,10 +32,11 @@ int stg_node_start(const struct stg_config *config, const struct stg_key *key,
     node->reports = stg_reports_new();
     struct stg_drive_watcher watcher = { on_damage, on_drive_failure, node->reports };
     if (stg_shelf_open(&node->shelf, &config->cache, &watcher, err) < 0 ||
+        stg_vault_open(config, &node->shelf, &node->vault, err) < 0 ||
         stg_server_new(config, key, &node->server, err) < 0 ||
         stg_stager_start(config, key, &node->shelf, node->reports, &node->stager, err) < 0)
         return -err->code;
-    stg_server_start(node->server, &node->shelf, node->stager);
+    stg_server_start(node->server, &node->shelf, node->stager, node->vault);
     node->sync = stg_sync_start(&(struct stg_sync_setup){
         config, key, stg_node_address(node), &node->shelf, node->stager, node->reports });
     stg_log(STG_LOG_INFO, "serving at %s with %s", stg_node_address(node),
@@ -46,6 +48,7 @@ int stg_node_start(const struct stg_config *config, const struct stg_key *key,
 void stg_node_reload(struct stg_node *node, const struct stg_config *config)
 {
     stg_stager_reload(node->stager, config);
+    stg_vault_reload(node->vault, config);
     stg_server_reload(node->server, config);
 }
 
@@ -56,10 +59,12 @@ void stg_node_stop(struct stg_node *node)
     if (node->stager) {
         stg_server_stop(node->server);
         stg_stager_stop(node->stager);
+        stg_vault_stop(node->vault);
     }
     stg_server_free(node->server);
     if (node->stager)
         stg_stager_free(node->stager);
+    stg_vault_close(node->vault);
     stg_shelf_close(&node->shelf);
     stg_reports_free(node->reports);
     free(node);

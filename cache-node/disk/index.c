@@ -1,12 +1,12 @@
 #include "disk/index.h"
 
 #include "base/threads.h"
+#include "disk/database.h"
 #include "disk/io.h"
 #include "shardstage/cursor.h"
 #include "shardstage/wire.h"
 
 #include <errno.h>
-#include <sqlite3.h>
 #include <stdatomic.h>
 
 #define SETTINGS "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -2048;"
@@ -51,37 +51,14 @@ struct stg_index {
     struct stg_error failure;
 };
 
-STG_DEFINE_AUTO(sqlite3_stmt *, sqlite3_reset)
 STG_DEFINE_AUTO(struct stg_index *, stg_index_close)
-#define AUTO_RESET STG_AUTO(sqlite3_resetp)
-
-/* sqlite3_system_errno misses a failure to write or sync the log. */
-static int log_errno(sqlite3 *db)
-{
-    sqlite3_file *log = NULL;
-    int code = 0;
-    sqlite3_file_control(db, "main", SQLITE_FCNTL_JOURNAL_POINTER, &log);
-    if (log && log->pMethods)
-        log->pMethods->xFileControl(log, SQLITE_FCNTL_LAST_ERRNO, &code);
-    return code;
-}
-
-static bool means_full(int code)
-{
-    return code == ENOSPC || code == EDQUOT;
-}
+#define AUTO_RESET STG_AUTO_RESET
 
 static int fail(const struct stg_index *index, sqlite3 *db, struct stg_error *err)
 {
-    int result = sqlite3_errcode(db);
-    int code = result == SQLITE_FULL ? ENOSPC : EIO;
-    if ((result == SQLITE_IOERR || result == SQLITE_CANTOPEN) &&
-        means_full(sqlite3_system_errno(db)))
-        code = ENOSPC;
-    if (result == SQLITE_IOERR && means_full(log_errno(db)))
-        code = ENOSPC;
+    int code = stg_database_errno(db);
     const char *remedy = NULL;
-    if (result == SQLITE_CORRUPT || result == SQLITE_NOTADB)
+    if (stg_database_corrupt(db))
         remedy = "delete index.db* there and restart the node, which then fills the drive anew";
     return stg_fail(err, code, remedy, "cannot use %s: %s", index->path, sqlite3_errmsg(db));
 }
@@ -89,14 +66,9 @@ static int fail(const struct stg_index *index, sqlite3 *db, struct stg_error *er
 static int open_connection(struct stg_index *index, struct connection *connection,
                            struct stg_error *err)
 {
-    int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
-    int keep_log = 1; /* its space is then ours, so that a node starts on a full disk */
-    int rc = sqlite3_open_v2(index->path, &connection->db, flags, NULL);
-    if (rc == SQLITE_OK) {
-        sqlite3_busy_timeout(connection->db, 5000);
-        sqlite3_file_control(connection->db, "main", SQLITE_FCNTL_PERSIST_WAL, &keep_log);
+    int rc = stg_database_open(index->path, &connection->db);
+    if (rc == SQLITE_OK)
         rc = sqlite3_exec(connection->db, SETTINGS SCHEMA, NULL, NULL, NULL);
-    }
     for (int i = 0; rc == SQLITE_OK && i < QUERIES; i++)
         rc = sqlite3_prepare_v2(connection->db, queries[i], -1, &connection->statements[i], NULL);
     return rc == SQLITE_OK ? 0 : fail(index, connection->db, err);

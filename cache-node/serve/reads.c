@@ -87,13 +87,20 @@ static int send_extent(struct stg_session *session, const struct stg_extent *ext
     return rc;
 }
 
+int stg_session_send_bytes(struct stg_session *session, uint64_t offset, const uint8_t *bytes,
+                           uint32_t length, uint32_t flags, struct stg_error *err)
+{
+    uint32_t sums[STG_WIRE_READ_BLOCKS];
+    stg_wire_sum(offset, bytes, length, sums);
+    struct payload payload = { -1, bytes, offset, length, sums };
+    return send_payload(session, &payload, flags, err);
+}
+
 static int send_loan(struct stg_session *session, const struct stg_link_read *read,
                      const struct stg_loan *loan, struct stg_error *err)
 {
-    uint32_t sums[STG_WIRE_READ_BLOCKS];
-    stg_wire_sum(read->offset, loan->bytes, loan->length, sums);
-    struct payload payload = { -1, loan->bytes, read->offset, loan->length, sums };
-    int rc = send_payload(session, &payload, read->flags, err);
+    int rc =
+        stg_session_send_bytes(session, read->offset, loan->bytes, loan->length, read->flags, err);
     stg_stager_give_back(session->service->stager, loan);
     return rc;
 }

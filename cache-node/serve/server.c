@@ -261,8 +261,10 @@ int stg_server_new(const struct stg_config *config, const struct stg_key *key,
     return 0;
 }
 
-void stg_server_start(struct stg_server *server, struct stg_shelf *shelf, struct stg_stager *stager)
+void stg_server_start(struct stg_server *server, struct stg_shelf *shelf, struct stg_stager *stager,
+                      struct stg_vault *vault)
 {
+    server->service.vault = vault;
     server->service.shelf = shelf;
     server->service.stager = stager;
     server->service.lanes = stg_lanes_new(shelf->uring);

@@ -1,6 +1,7 @@
 /* server.h - the data port and the Unix socket. Each connection has a thread. */
 #pragma once
 
+#include "outputs/vault.h"
 #include "stage/stager.h"
 
 struct stg_server;
@@ -9,7 +10,7 @@ struct stg_server;
 int stg_server_new(const struct stg_config *config, const struct stg_key *key,
                    struct stg_server **out, struct stg_error *err);
 void stg_server_start(struct stg_server *server, struct stg_shelf *shelf,
-                      struct stg_stager *stager);
+                      struct stg_stager *stager, struct stg_vault *vault);
 
 /* What readers dial. It lives as long as the server. */
 const char *stg_server_address(const struct stg_server *server);
@@ -19,5 +20,5 @@ void stg_server_reload(struct stg_server *server, const struct stg_config *confi
 
 /* Stops accepting and breaks every connection. */
 void stg_server_stop(struct stg_server *server);
-/* Waits for the connections' threads, so stop the stager first. Accepts NULL. */
+/* Waits for the connections' threads, so stop the stager and the vault first. Accepts NULL. */
 void stg_server_free(struct stg_server *server);

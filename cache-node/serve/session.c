@@ -11,6 +11,7 @@
 #define FRAME_MS 5000 /* from a frame's first byte to its last */
 /* Of one send. sendfile starts it anew after partial progress, so it may wait a few times this. */
 #define SEND_STALL_MS 10000
+#define PUSH_STALL_MS 60000 /* the sender may be waiting for its own drive */
 #define NO_DEADLINE INT64_MAX
 
 struct frame {
@@ -60,7 +61,7 @@ static int take_frame(struct stg_session *session, struct frame *out, struct stg
         return 0;
     if (stg_wire_take_header(bytes, &header, err) < 0)
         return -err->code;
-    if (header.type > STG_WIRE_SUSPECT)
+    if (header.type > STG_WIRE_SUSPECT && header.type != STG_WIRE_BLOB)
         return stg_fail(err, EPROTO, NULL, "it sent a frame that only a node sends");
     if (!(bytes = stg_take_bytes(&in, header.length)))
         return 0;
@@ -86,6 +87,22 @@ static int receive(struct stg_session *session, int64_t deadline_ms, struct stg_
     if (got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR))
         return stg_fail(err, ECONNRESET, NULL, "it hung up");
     session->end += STG_MAX(got, 0);
+    return 0;
+}
+
+int stg_session_take(struct stg_session *session, uint8_t *out, size_t size, struct stg_error *err)
+{
+    size_t done = STG_MIN(size, session->end - session->start);
+    memcpy(out, session->input + session->start, done);
+    session->start += done;
+    for (int64_t deadline_ms = stg_now_ms() + PUSH_STALL_MS; done < size;) {
+        ssize_t got = recv(session->fd, out + done, size - done, MSG_WAITALL);
+        if (got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR))
+            return stg_fail(err, ECONNRESET, NULL, "it hung up");
+        done += STG_MAX(got, 0);
+        if (done < size && stg_now_ms() > deadline_ms)
+            return stg_fail(err, ETIMEDOUT, NULL, "it stalled");
+    }
     return 0;
 }
 
@@ -140,7 +157,8 @@ int stg_session_greet(struct stg_session *session, const struct stg_error *refus
     return stg_wire_take_proof(&frame.body, &session->greeting, session->service->key, err);
 }
 
-/* Waits for a request and takes all that came with it. They point into the input. */
+/* Waits for a request and takes all that came with it. They point into the input. A BLOB frame
+ * ends the run, and is answered here if it is the first. */
 static int take_requests(struct stg_session *session,
                          struct stg_wire_request out[static STG_LINK_PIPELINE_MAX],
                          struct stg_error *err)
@@ -148,7 +166,13 @@ static int take_requests(struct stg_session *session,
     struct frame frame = { 0 };
     int count = 0;
     int rc = await_frame(session, NO_DEADLINE, &frame, err);
+    if (rc > 0 && frame.type == STG_WIRE_BLOB)
+        return stg_answer_blob(session, &frame.body, err);
     while (rc > 0) {
+        if (frame.type == STG_WIRE_BLOB) {
+            session->start -= STG_WIRE_HEADER_BYTES + frame.body.len;
+            break;
+        }
         if (stg_wire_take_request(&frame.body, frame.type, &out[count++], err) < 0)
             return -err->code;
         rc = count < STG_LINK_PIPELINE_MAX ? take_frame(session, &frame, err) : 0;

@@ -1,6 +1,7 @@
 /* session.h - one connection, which belongs to its thread, and what connections share. */
 #pragma once
 
+#include "outputs/vault.h"
 #include "serve/gate.h"
 #include "serve/lanes.h"
 #include "shardstage/wire.h"
@@ -10,6 +11,7 @@ struct stg_service {
     const struct stg_key *key;
     struct stg_shelf *shelf;
     struct stg_stager *stager;
+    struct stg_vault *vault;
     struct stg_gate *gate;
     struct stg_lanes *lanes;
 };
@@ -37,6 +39,8 @@ int stg_session_send(struct stg_session *session, const struct stg_writer *frame
                      struct stg_error *err);
 int stg_session_refuse(struct stg_session *session, const struct stg_error *refusal,
                        struct stg_error *err);
+/* Takes the next size bytes, whatever they are. Frames taken earlier must be done with. */
+int stg_session_take(struct stg_session *session, uint8_t *out, size_t size, struct stg_error *err);
 /* For a send that failed with code. */
 int stg_session_lost(int code, struct stg_error *err);
 /* Tells the client that the node does not have what it asked for. */
@@ -46,6 +50,13 @@ int stg_session_deny(struct stg_session *session, const struct stg_wire_request 
 /* reads.c: answers a run of READ requests, in order. */
 int stg_answer_reads(struct stg_session *session, const struct stg_wire_request *reads,
                      size_t count, struct stg_error *err);
+
+/* Sends at most STG_LINK_READ_MAX bytes as DATA frames, in the client's turn. */
+int stg_session_send_bytes(struct stg_session *session, uint64_t offset, const uint8_t *bytes,
+                           uint32_t length, uint32_t flags, struct stg_error *err);
+
+/* blobs.c: answers a BLOB frame. */
+int stg_answer_blob(struct stg_session *session, struct stg_cursor *body, struct stg_error *err);
 
 /* calls.c */
 int stg_answer_call(struct stg_session *session, const struct stg_wire_request *request,

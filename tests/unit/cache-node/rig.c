@@ -20,9 +20,10 @@ struct rig *rig_start(const char *name, const char *drive_size, const char *sett
     rig->reports = stg_reports_new();
     MUST(stg_config_load(&request, &rig->config, &err));
     MUST(stg_shelf_open(&rig->shelf, &rig->config->cache, &watcher, &err));
+    MUST(stg_vault_open(rig->config, &rig->shelf, &rig->vault, &err));
     MUST(stg_server_new(rig->config, &key, &rig->server, &err));
     MUST(stg_stager_start(rig->config, &key, &rig->shelf, rig->reports, &rig->stager, &err));
-    stg_server_start(rig->server, &rig->shelf, rig->stager);
+    stg_server_start(rig->server, &rig->shelf, rig->stager, rig->vault);
     return rig;
 }
 
@@ -30,7 +31,9 @@ void rig_stop(struct rig *rig)
 {
     stg_server_stop(rig->server);
     stg_stager_stop(rig->stager);
+    stg_vault_stop(rig->vault);
     stg_server_free(rig->server);
+    stg_vault_close(rig->vault);
     stg_stager_free(rig->stager);
     stg_shelf_close(&rig->shelf);
     stg_reports_free(rig->reports);

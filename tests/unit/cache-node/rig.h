@@ -9,6 +9,7 @@ struct rig {
     struct alarms alarms;
     struct stg_reports *reports;
     struct stg_shelf shelf;
+    struct stg_vault *vault;
     struct stg_server *server;
     struct stg_stager *stager;
 };

@@ -1,0 +1,120 @@
+/* What the orchestrator's orders do to a vault. */
+#include "outputs/state.h"
+
+#include <inttypes.h>
+
+static int other_generation(const struct stg_blob *blob, struct stg_error *err)
+{
+    return stg_fail(err, EAGAIN, NULL, "blob %s is at generation %" PRIu64 " now",
+                    stg_id_text(&blob->record.id).text, blob->record.generation);
+}
+
+int stg_vault_set_clean(struct stg_vault *vault, const struct stg_id *id, uint64_t generation,
+                        bool clean, struct stg_error *err)
+{
+    STG_LOCKED(&vault->lock);
+    struct stg_blob *blob;
+    if (stg_blob_require(vault, id, 0, &blob, err) < 0)
+        return -err->code;
+    struct stg_blob_record record = blob->record;
+    if (record.generation != generation)
+        return other_generation(blob, err);
+    record.clean = clean;
+    return stg_blob_save(vault, blob, &record, NULL, err);
+}
+
+int stg_vault_drop(struct stg_vault *vault, const struct stg_id *id, uint64_t generation,
+                   struct stg_error *err)
+{
+    STG_LOCKED(&vault->lock);
+    struct stg_blob *blob = stg_blob_find(vault, id);
+    if (!blob) {
+        stg_news_add(vault, id);
+        return 0;
+    }
+    if (generation && blob->record.generation > generation)
+        return other_generation(blob, err);
+    if (blob->record.writing)
+        return stg_fail(err, EBUSY, NULL, "blob %s is being written", stg_id_text(id).text);
+    return stg_blob_delete(vault, blob, err);
+}
+
+void stg_vault_relabel(struct stg_vault *vault, const struct stg_id *id,
+                       const struct stg_blob_label *label)
+{
+    STG_LOCKED(&vault->lock);
+    struct stg_blob *blob;
+    struct stg_error err;
+    if (stg_blob_require(vault, id, 0, &blob, &err) < 0)
+        return;
+    struct stg_depot *depot = blob->depot;
+    depot->unsynced = true;
+    stg_depot_check(depot, stg_journal_save(depot->journal, &blob->record, label, &err), &err);
+}
+
+static bool has_journal(struct stg_vault *vault, const struct stg_depot *depot)
+{
+    STG_LOCKED(&vault->lock);
+    return depot->journal && !depot->drive->failed;
+}
+
+static bool take_unsynced(struct stg_vault *vault, struct stg_depot *depot)
+{
+    STG_LOCKED(&vault->lock);
+    bool unsynced = depot->unsynced;
+    depot->unsynced = false;
+    return unsynced;
+}
+
+void stg_vault_sync(struct stg_vault *vault)
+{
+    STG_LOCKED(&vault->sync_lock); /* so that no caller returns before another's sync has */
+    struct stg_error err;
+    for (size_t i = 0; i < vault->depot_count; i++) {
+        struct stg_depot *depot = &vault->depots[i];
+        if (has_journal(vault, depot) && take_unsynced(vault, depot))
+            stg_depot_sync_journal(depot, &err);
+    }
+}
+
+/* It goes in the journal of every working drive that has one, so that it outlives any of them. */
+static int save_upload(struct stg_vault *vault, const struct stg_upload_record *upload,
+                       struct stg_error *err)
+{
+    STG_LOCKED(&vault->lock);
+    struct stg_depot *any;
+    int rc = stg_depot_choose(vault, 0, &any, err);
+    bool saved = false;
+    for (struct stg_depot *depot = vault->depots; depot < vault->depots + vault->depot_count;
+         depot++) {
+        if (!depot->journal || depot->drive->failed)
+            continue;
+        rc = stg_depot_check(depot, stg_journal_save_upload(depot->journal, upload, err), err);
+        saved |= rc == 0;
+        depot->unsynced = true;
+    }
+    return saved ? 0 : rc;
+}
+
+int stg_vault_save_upload(struct stg_vault *vault, const struct stg_upload_record *upload,
+                          struct stg_error *err)
+{
+    int rc = save_upload(vault, upload, err);
+    if (rc == 0 && upload->upload_id)
+        stg_vault_sync(vault);
+    return rc;
+}
+
+void stg_vault_scan_uploads(struct stg_vault *vault,
+                            void (*visit)(void *context, const struct stg_upload_record *upload),
+                            void *context)
+{
+    STG_LOCKED(&vault->lock);
+    struct stg_error err;
+    for (struct stg_depot *depot = vault->depots; depot < vault->depots + vault->depot_count;
+         depot++) {
+        if (depot->journal && !depot->drive->failed)
+            stg_depot_check(depot, stg_journal_scan_uploads(depot->journal, visit, context, &err),
+                            &err);
+    }
+}
