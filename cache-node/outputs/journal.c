@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <string.h>
 
 /* NORMAL leaves the sync of the log to stg_journal_sync, which needs no lock. */
 #define SETTINGS                                                                                   \
@@ -105,7 +106,7 @@ static int conclude(struct stg_journal *journal, int rc, struct stg_error *err)
 }
 
 /* Each letter of types takes an argument: i a struct stg_id *, n an int64_t, b an int, s a string. */
-static sqlite3_stmt *bind(struct stg_journal *journal, enum query query, const char *types, ...)
+static sqlite3_stmt *ready(struct stg_journal *journal, enum query query, const char *types, ...)
 {
     sqlite3_stmt *statement = journal->statements[query];
     va_list values;
@@ -222,10 +223,10 @@ static int fold_one(struct stg_journal *journal, struct stg_error *err)
     STG_AUTO_FREE char *to = stg_copy(text_at(row, 4));
     bool replaces = !sqlite3_column_int(row, 5) && strcmp(from, to) != 0;
     sqlite3_reset(row);
-    if ((replaces && run(journal, bind(journal, UNLINK, "ns", output, *to ? to : from), err) < 0) ||
-        (*to && run(journal, bind(journal, RENAME, "nss", output, from, to), err) < 0) ||
-        run(journal, bind(journal, END_MOVE, "n", number), err) < 0 ||
-        run(journal, bind(journal, FORGET_MOVES, "n", number), err) < 0)
+    if ((replaces && run(journal, ready(journal, UNLINK, "ns", output, *to ? to : from), err) < 0) ||
+        (*to && run(journal, ready(journal, RENAME, "nss", output, from, to), err) < 0) ||
+        run(journal, ready(journal, END_MOVE, "n", number), err) < 0 ||
+        run(journal, ready(journal, FORGET_MOVES, "n", number), err) < 0)
         return -err->code;
     return 1;
 }
@@ -247,7 +248,7 @@ int stg_journal_add_move(struct stg_journal *journal, const struct stg_blob_move
 {
     journal->folded = false;
     return run(journal,
-               bind(journal, ADD_MOVE, "nnssb", move->token, move->output, move->from,
+               ready(journal, ADD_MOVE, "nnssb", move->token, move->output, move->from,
                     move->to ? move->to : "", move->exchange),
                err);
 }
@@ -256,7 +257,7 @@ static int save_label(struct stg_journal *journal, const struct stg_id *id,
                       const struct stg_blob_label *label, struct stg_error *err)
 {
     return run(journal,
-               bind(journal, SAVE_LABEL, "insssnnsbnnn", id, label->output, label->name,
+               ready(journal, SAVE_LABEL, "insssnnsbnnn", id, label->output, label->name,
                     label->store, label->url, (int64_t)label->owner, label->ino, label->path,
                     label->unlinked, (int64_t)label->mode, (int64_t)label->uid,
                     (int64_t)label->gid),
@@ -267,7 +268,7 @@ static int save_record(struct stg_journal *journal, const struct stg_blob_record
                        struct stg_error *err)
 {
     return run(journal,
-               bind(journal, SAVE, "innnnnbbbbb", &record->id, record->serial, record->generation,
+               ready(journal, SAVE, "innnnnbbbbb", &record->id, record->serial, record->generation,
                     record->size, record->mtime_ns, record->used_ms, record->published,
                     record->synced, record->writing, record->clean, record->authored),
                err);
@@ -288,8 +289,8 @@ int stg_journal_erase(struct stg_journal *journal, const struct stg_id *id, stru
 {
     if (execute(journal, "BEGIN", err) < 0)
         return -err->code;
-    int rc = run(journal, bind(journal, ERASE, "i", id), err);
-    return conclude(journal, rc < 0 ? rc : run(journal, bind(journal, ERASE_LABEL, "i", id), err),
+    int rc = run(journal, ready(journal, ERASE, "i", id), err);
+    return conclude(journal, rc < 0 ? rc : run(journal, ready(journal, ERASE_LABEL, "i", id), err),
                     err);
 }
 
@@ -303,7 +304,7 @@ int stg_journal_label(struct stg_journal *journal, const struct stg_id *id,
 {
     if (stg_journal_fold(journal, err) < 0)
         return -err->code;
-    STG_AUTO_RESET sqlite3_stmt *row = bind(journal, LABEL, "i", id);
+    STG_AUTO_RESET sqlite3_stmt *row = ready(journal, LABEL, "i", id);
     int rc = step(journal, row, err);
     if (rc <= 0)
         return rc < 0 ? rc : damaged(journal, err);
@@ -352,9 +353,9 @@ int stg_journal_save_upload(struct stg_journal *journal, const struct stg_upload
                             struct stg_error *err)
 {
     if (!upload->upload_id)
-        return run(journal, bind(journal, ERASE_UPLOAD, "ss", upload->token, upload->url), err);
+        return run(journal, ready(journal, ERASE_UPLOAD, "ss", upload->token, upload->url), err);
     return run(journal,
-               bind(journal, SAVE_UPLOAD, "ssss", upload->token, upload->store, upload->url,
+               ready(journal, SAVE_UPLOAD, "ssss", upload->token, upload->store, upload->url,
                     upload->upload_id),
                err);
 }

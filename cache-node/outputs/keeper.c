@@ -53,7 +53,7 @@ static void bury(struct stg_vault *vault)
         vault->depots[i].dying_bytes = 0;
 }
 
-void *stg_keeper_run(void *argument)
+void *stg_vault_keeper_run(void *argument)
 {
     struct stg_vault *vault = argument;
     STG_LOCKED(&vault->lock);
@@ -84,7 +84,7 @@ static bool sync_oldest(struct stg_vault *vault, struct stg_depot *depot)
     return (fd >= 0 && stg_blob_sync(vault, blob, fd, &err) == 0) || err.code == ENOENT;
 }
 
-void *stg_syncer_run(void *argument)
+void *stg_vault_syncer_run(void *argument)
 {
     struct stg_vault *vault = argument;
     STG_LOCKED(&vault->lock);

@@ -168,6 +168,6 @@ void stg_news_clear(struct stg_vault *vault);
 void stg_news_nudge(struct stg_vault *vault);
 
 /* The threads of keeper.c and restore.c, which are given the vault. */
-void *stg_keeper_run(void *argument);
-void *stg_syncer_run(void *argument);
+void *stg_vault_keeper_run(void *argument);
+void *stg_vault_syncer_run(void *argument);
 void *stg_restorer_run(void *argument);

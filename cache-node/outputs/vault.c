@@ -26,8 +26,8 @@ static struct stg_vault *make(const struct stg_config *config, struct stg_shelf 
         .depot_count = shelf->count,
         .news = STAILQ_HEAD_INITIALIZER(vault->news),
         .restores = TAILQ_HEAD_INITIALIZER(vault->restores),
-        .keeper = { "blob-keeper", stg_keeper_run, vault, 1 },
-        .syncer = { "blob-syncer", stg_syncer_run, vault, 1 },
+        .keeper = { "blob-keeper", stg_vault_keeper_run, vault, 1 },
+        .syncer = { "blob-syncer", stg_vault_syncer_run, vault, 1 },
         .restorers = { "restorer", stg_restorer_run, vault, 1 },
     };
     for (size_t i = 0; i < shelf->count; i++) {

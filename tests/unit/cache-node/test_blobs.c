@@ -188,7 +188,7 @@ static bool measure(void *context, uint32_t bytes)
 static int push(struct stg_link *link, const struct sample *sample, struct stg_blob_push terms,
                 bool refuse_at_end, struct stg_error *err)
 {
-    STG_AUTO_CLOSE int fd = MUST(open(sample_source(sample), O_RDONLY));
+    STG_AUTO_CLOSE int fd = open(sample_source(sample), O_RDONLY);
     struct meter meter = { 0, refuse_at_end };
     terms.blob = one;
     terms.label = blob_label("a");
