@@ -48,6 +48,19 @@ static void display(struct watch *watch, const char *remark)
     snprintf(watch->remark, sizeof watch->remark, "%s", remark);
 }
 
+/* Why no bytes are arriving, where a terminal can show it in passing. */
+static const char *phase_of(const json_t *progress)
+{
+    const char *state = stg_json_string(progress, "state");
+    bool all_there =
+        stg_json_int(progress, "staged_bytes") == stg_json_int(progress, "reserved_bytes");
+    if (!cli_status_possible())
+        return "";
+    if (strcmp(state, "queued") == 0)
+        return "queued";
+    return all_there && strcmp(state, "staging") == 0 ? "checking shards" : "";
+}
+
 static void observe(struct watch *watch, const json_t *progress)
 {
     const json_t *check = json_object_get(progress, "verify");
@@ -58,10 +71,8 @@ static void observe(struct watch *watch, const json_t *progress)
         verifying ? stg_json_int(check, "checked_bytes") : stg_json_int(progress, "staged_bytes"),
         verifying ? stg_json_int(check, "bytes") : stg_json_int(progress, "reserved_bytes"),
         obstacle[0]);
-    bool queued = strcmp(stg_json_string(progress, "state"), "queued") == 0;
-    STG_AUTO_FREE char *remark = obstacle[0]
-                                     ? stg_format("waiting for %s", obstacle)
-                                     : stg_copy(queued && cli_status_possible() ? "queued" : "");
+    STG_AUTO_FREE char *remark =
+        obstacle[0] ? stg_format("waiting for %s", obstacle) : stg_copy(phase_of(progress));
     display(watch, remark);
 }
 

@@ -13,7 +13,6 @@ struct file {
     int64_t version;
     int64_t entry;
     int64_t size_bytes;
-    enum stg_judgement judgement;
     struct stg_shard_result result;
 };
 
@@ -42,22 +41,21 @@ static void warn_of_absent(struct stg_shard_result *result, int64_t absent)
 static bool load_file(struct stg_db *db, struct file *file)
 {
     STG_EACH_ROW (db,
-                  "SELECT size, judgement, result, p.samples IS NOT NULL, p.samples, p.absent"
+                  "SELECT size, result, p.samples IS NOT NULL, p.samples, p.absent"
                   " FROM files f CROSS JOIN objects o ON o.id = f.object"
                   " LEFT JOIN verdicts v ON v.object = o.id"
                   " LEFT JOIN promises p ON p.version = f.version AND p.entry = f.entry"
                   " WHERE f.version = ? AND f.entry = ? AND judgement > 0",
                   file->version, file->entry) {
-        const char *text = stg_row_text(&row, 2);
+        const char *text = stg_row_text(&row, 1);
         STG_AUTO_JSON json_t *json = text ? json_loads(text, 0, NULL) : NULL;
         struct stg_error ignored;
         file->size_bytes = stg_row_int(&row, 0);
-        file->judgement = stg_row_int(&row, 1);
         if (!json || stg_shard_result_from_json(json, &file->result, &ignored) < 0)
             clear_result(&file->result);
-        if (stg_row_int(&row, 3))
-            stg_shard_expect_records(&file->result, stg_row_int(&row, 4));
-        warn_of_absent(&file->result, stg_row_int(&row, 5));
+        if (stg_row_int(&row, 2))
+            stg_shard_expect_records(&file->result, stg_row_int(&row, 3));
+        warn_of_absent(&file->result, stg_row_int(&row, 4));
         return true;
     }
     return false;
@@ -81,11 +79,12 @@ static void add_trait(struct stg_db *db, const struct file *file, enum stg_trait
                file->version, kind, name, TRAITS_MAX);
 }
 
-/* These cannot be taken back, so they leave out the verdicts that may be retracted. */
+/* These cannot be taken back, but a verdict that is given anew has the same size and no fewer
+ * samples. */
 static void note_extremes(struct stg_db *db, const struct file *file)
 {
     const struct stg_shard_result *result = &file->result;
-    if (file->judgement != STG_JUDGED_SOUND || result->format == STG_SHARD_RAW)
+    if (result->format == STG_SHARD_RAW)
         return;
     stg_db_run(db,
                "UPDATE stocks SET least_bytes = min(coalesce(least_bytes, ?1), ?1),"

@@ -14,8 +14,7 @@ struct stg_stock {
     int64_t bytes;
     int64_t samples;
     int64_t damaged_files;
-    /* Of the files in which the checker found no error: */
-    int64_t empty_files;
+    int64_t empty_files; /* of those that are not damaged */
     int64_t least_bytes;
     int64_t most_bytes;
     int64_t most_samples;

@@ -24,12 +24,8 @@ static json_t *describe_sizes(const struct stg_stock *shards)
 {
     if (shards->files == 0)
         return json_null();
-    json_int_t mean_bytes = shards->bytes / shards->files;
-    bool any_sound = shards->most_bytes > 0;
-    return json_pack("{s:I, s:I, s:I}", "min",
-                     any_sound ? STG_MIN((json_int_t)shards->least_bytes, mean_bytes) : mean_bytes,
-                     "mean", mean_bytes, "max",
-                     STG_MAX((json_int_t)shards->most_bytes, mean_bytes));
+    return json_pack("{s:I, s:I, s:I}", "min", (json_int_t)shards->least_bytes, "mean",
+                     (json_int_t)(shards->bytes / shards->files), "max", (json_int_t)shards->most_bytes);
 }
 
 static json_t *describe_warnings(const struct stg_contents *contents, int64_t readers)

@@ -10,7 +10,7 @@ from pathlib import Path
 from support import machine
 from support.shards import MIB, parse_size
 
-from . import checking, many_hosts, one_machine, scale, scheduler
+from . import checking, many_hosts, one_machine, scale, scheduler, staged_checks
 from .lab import FILE_COUNT, Lab
 
 SECTIONS = {
@@ -18,6 +18,7 @@ SECTIONS = {
     for section in (
         one_machine.read,
         one_machine.stage,
+        staged_checks.verdicts,
         one_machine.remote,
         many_hosts.striped,
         many_hosts.failure,

@@ -38,6 +38,8 @@ static void populate(struct history *history)
         enum stg_layout layout = draw(history, 2) ? STG_STRIPED : draw(history, 3);
         world_add_version(history->world, layout, history->copies[i], 2 * i, FILES,
                           1 + draw(history, draw(history, 4) ? 12 * STRIPE : 70 * STRIPE));
+        if (i % 3 == 0)
+            world_check(history->world, i + 1);
     }
 }
 

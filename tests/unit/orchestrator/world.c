@@ -105,6 +105,12 @@ int64_t world_add_version(struct world *world, enum stg_layout layout, int copie
     return version;
 }
 
+void world_check(struct world *world, int64_t version)
+{
+    stg_db_run(world->catalog->db, "UPDATE versions SET checked = 1 WHERE id = ?", version);
+    world_settle(world);
+}
+
 bool world_pin(struct world *world, int64_t version)
 {
     struct stg_db *db = world->catalog->db;
@@ -190,6 +196,22 @@ static uint64_t offered_by_peers(const struct world *world, const json_t *order,
     return slots;
 }
 
+/* Fails as a real node does when its peers no longer have the rest. */
+static json_t *inspect(struct world *world, const json_t *order, int object,
+                       struct stg_error *error)
+{
+    static const struct stg_shard_result shard = { .format = STG_SHARD_TFRECORD, .samples = 1 };
+    uint64_t seen = stg_json_slots(order, "slots") | offered_by_peers(world, order, object);
+    if (error->code || !stg_json_bool(order, "inspect"))
+        return NULL;
+    if (seen != stg_slots_all(world->sizes[object], STRIPE)) {
+        error->code = EAGAIN;
+        return NULL;
+    }
+    world->verdicts++;
+    return stg_shard_result_to_json(&shard);
+}
+
 static void carry_out(struct world *world, size_t index, const json_t *order)
 {
     struct stg_id hash;
@@ -208,12 +230,13 @@ static void carry_out(struct world *world, size_t index, const json_t *order)
     world->peer_bytes += stg_slots_bytes(size, STRIPE, from_peers);
     world->store_bytes += error.code ? 0 : stg_slots_bytes(size, STRIPE, from_store);
     *held = error.code ? slots & ~from_store : slots;
+    json_t *verdict = inspect(world, order, object, &error);
     STG_AUTO_JSON json_t *report =
-        json_pack("{s:s, s:s, s:o, s:I, s:I, s:o*}", "id", stg_json_string(order, "id"), "drive",
-                  stg_json_string(order, "drive"), "slots", stg_json_from_slots(*held), "bytes",
-                  (json_int_t)stg_slots_bytes(size, STRIPE, *held), "order",
+        json_pack("{s:s, s:s, s:o, s:I, s:I, s:o*, s:o*}", "id", stg_json_string(order, "id"),
+                  "drive", stg_json_string(order, "drive"), "slots", stg_json_from_slots(*held),
+                  "bytes", (json_int_t)stg_slots_bytes(size, STRIPE, *held), "order",
                   (json_int_t)stg_json_int(order, "order"), "error",
-                  error.code ? stg_json_from_error(&error) : NULL);
+                  error.code ? stg_json_from_error(&error) : NULL, "verdict", verdict);
     stg_report_take(world->catalog, world_node(world, index), report);
 }
 

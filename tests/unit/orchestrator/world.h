@@ -20,6 +20,7 @@ struct world {
     int failure;              /* the errno with which every fetch from the store ends, or 0 */
     uint64_t store_bytes;
     uint64_t peer_bytes;
+    size_t verdicts; /* that nodes have given */
 };
 
 int world_set_up(void **state);
@@ -34,6 +35,8 @@ void world_set_health(struct world *world, size_t index, enum stg_health health)
 /* Of the objects first to first + count - 1. Those that are new get this size. */
 int64_t world_add_version(struct world *world, enum stg_layout layout, int copies, int first,
                           int count, uint64_t size);
+/* Has its objects checked, which no version's are at first. Call it before any has a verdict. */
+void world_check(struct world *world, int64_t version);
 /* Reserves and pins it, evicting what is unclaimed. If it does not fit, nothing changes. */
 bool world_pin(struct world *world, int64_t version);
 void world_unpin(struct world *world, int64_t version);
