@@ -25,7 +25,8 @@ static json_t *describe_sizes(const struct stg_stock *shards)
     if (shards->files == 0)
         return json_null();
     return json_pack("{s:I, s:I, s:I}", "min", (json_int_t)shards->least_bytes, "mean",
-                     (json_int_t)(shards->bytes / shards->files), "max", (json_int_t)shards->most_bytes);
+                     (json_int_t)(shards->bytes / shards->files), "max",
+                     (json_int_t)shards->most_bytes);
 }
 
 static json_t *describe_warnings(const struct stg_contents *contents, int64_t readers)

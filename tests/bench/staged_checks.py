@@ -2,7 +2,8 @@
 
 import os
 
-from support.shards import KIB, MIB, random_bytes, tfrecord_shard, webdataset_shard
+from support.formats import tfrecord_of
+from support.shards import KIB, MIB, random_bytes, webdataset_shard
 from support.waiting import seconds_of
 
 from .lab import FILE_COUNT, PATIENCE_S
@@ -17,7 +18,7 @@ def tar(samples):
 
 
 def tfrecord(samples):
-    return tfrecord_shard(samples, random_bytes(SAMPLE_SIZE))
+    return tfrecord_of([random_bytes(SAMPLE_SIZE)]) * samples
 
 
 def time_pin(lab, source, options, samples):
