@@ -6,6 +6,12 @@
 #include <errno.h>
 #include <string.h>
 
+struct stg_auditor {
+    struct stg_stores *stores;
+    const _Atomic bool *cancelled;
+    struct stg_gw_loop *loop; /* made when it is first needed */
+};
+
 struct stg_audit {
     struct stg_s3_sum sum;
 };
@@ -25,22 +31,35 @@ static int take_entry(void *context, const struct stg_gw_entry *entry, struct st
     return 0;
 }
 
-int stg_audit_begin(struct stg_stores *stores, const struct stg_object *object,
-                    const _Atomic bool *cancelled, struct stg_audit **out, struct stg_error *err)
+struct stg_auditor *stg_auditor_new(struct stg_stores *stores, const _Atomic bool *cancelled)
+{
+    struct stg_auditor *auditor = stg_alloc(1, sizeof *auditor);
+    *auditor = (struct stg_auditor){ .stores = stores, .cancelled = cancelled };
+    return auditor;
+}
+
+void stg_auditor_free(struct stg_auditor *auditor)
+{
+    stg_gw_loop_freep(&auditor->loop);
+    free(auditor);
+}
+
+int stg_audit_begin(struct stg_auditor *auditor, const struct stg_object *object,
+                    struct stg_audit **out, struct stg_error *err)
 {
     STG_AUTO(stg_gw_store_releasep) struct stg_gw_store *store = NULL;
-    STG_AUTO(stg_gw_loop_freep) struct stg_gw_loop *loop = NULL;
     *out = NULL;
-    int rc = stg_gw_store_acquire(stores, object->store, object->url, &store, err);
+    int rc = stg_gw_store_acquire(auditor->stores, object->store, object->url, &store, err);
     if (rc < 0 || !store->backend->has_checksums || !store->settings->checksums)
         return rc;
-    rc = stg_gw_loop_new(&loop, err);
-    if (rc < 0)
+    if (!auditor->loop && (rc = stg_gw_loop_new(&auditor->loop, err)) < 0)
         return rc;
-    const struct stg_listing listing = { .store = object->store, .cancelled = cancelled };
-    struct stg_gw_survey survey = {
-        .stores = stores, .store = store, .loop = loop, .listing = &listing, .with_checksums = true
-    };
+    const struct stg_listing listing = { .store = object->store, .cancelled = auditor->cancelled };
+    struct stg_gw_survey survey = { .stores = auditor->stores,
+                                    .store = store,
+                                    .loop = auditor->loop,
+                                    .listing = &listing,
+                                    .with_checksums = true };
     struct inquiry inquiry = { .object = object };
     char *const urls[] = { (char *)object->url };
     rc = store->backend->stat(&survey, urls, 1, take_entry, &inquiry, err);

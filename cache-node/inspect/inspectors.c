@@ -11,6 +11,7 @@ struct inspector {
     struct stg_stager *stager;
     struct stg_io *io;
     struct stg_contacts contacts;
+    struct stg_auditor *auditor;
     uint8_t *buffer; /* of STG_DRIVE_READ_MAX */
 };
 
@@ -50,6 +51,19 @@ static int read_from_peers(struct inspector *inspector, const struct stg_order *
                     order->object.url, err->cause);
 }
 
+/* An object of one piece has come in one fetch, which compared it with the store's checksum. */
+static int open_pass(struct inspector *inspector, struct stg_inspection *inspection,
+                     struct stg_error *err)
+{
+    const struct stg_object *object = &inspection->job->order->object;
+    STG_AUTO(stg_pass_freep) struct stg_pass *pass = stg_pass_new(object);
+    if (stg_piece_around(object, 0).length < object->size &&
+        stg_pass_audit(pass, inspector->auditor, object, err) < 0)
+        return -err->code;
+    inspection->pass = STG_TAKE(pass);
+    return 0;
+}
+
 static int take_step(struct inspector *inspector, struct stg_inspection *inspection,
                      struct step *step, struct stg_error *err)
 {
@@ -61,10 +75,10 @@ static int take_step(struct inspector *inspector, struct stg_inspection *inspect
                             step->range.length, inspector->buffer, err);
     else if (step->source == STG_FROM_PEER)
         rc = read_from_peers(inspector, job->order, step->range, err);
+    if (rc == 0 && !inspection->pass)
+        rc = open_pass(inspector, inspection, err);
     if (rc < 0)
         return rc;
-    if (!inspection->pass)
-        inspection->pass = stg_pass_new(object);
     uint64_t within = inspection->offset - step->range.offset;
     step->next_offset =
         stg_pass_feed(inspection->pass, step->bytes + within, step->range.length - within);
@@ -138,6 +152,7 @@ void *stg_inspector_run(void *argument)
         .stager = stager,
         .io = stg_io_new(stager->shelf->uring),
         .contacts = { .key = stager->key, .name = stager->name },
+        .auditor = stg_auditor_new(stager->stores, &stager->stopping),
         .buffer = aligned_alloc(STG_IO_ALIGN, STG_DRIVE_READ_MAX),
     };
     if (!inspector.buffer)
@@ -155,6 +170,7 @@ void *stg_inspector_run(void *argument)
         }
     }
     stg_contacts_clear(&inspector.contacts);
+    stg_auditor_free(inspector.auditor);
     stg_io_free(inspector.io);
     free(inspector.buffer);
     return NULL;

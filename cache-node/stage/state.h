@@ -131,7 +131,7 @@ struct stg_queue {
 
 struct stg_stager {
     pthread_mutex_t lock;
-    bool stopping;
+    _Atomic bool stopping;
     char *name;
     const struct stg_key *key;
     struct stg_shelf *shelf;

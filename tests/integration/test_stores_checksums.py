@@ -7,9 +7,11 @@ from xml.etree import ElementTree
 
 import pytest
 
-from support.faulty_s3 import FaultyS3
+from support import needs
+from support.faulty_s3 import FaultyS3, is_read
 from support.probe import probe
-from support.shards import KIB, MIB, random_bytes
+from support.reading import assert_identical
+from support.shards import KIB, MIB, random_bytes, webdataset_shard
 
 DATA = random_bytes(100 * KIB + 3)
 
@@ -114,3 +116,39 @@ def test_a_checksum_of_parts_is_not_taken_for_damage(sandbox, proxy, bucket):
     parts = [bytes(5 * MIB), DATA]
     assert probe(sandbox, put_in_parts(bucket, "a", parts)).files == {"a": b"".join(parts)}
     assert len(proxy.reads) == 1
+
+
+def test_an_object_in_stripes_on_several_nodes_is_compared_as_a_whole(make_cluster, proxy, bucket):
+    """The flipped bit is in a sample's bytes, where checking the shard alone would not look."""
+    needs.fuse()
+    shard = webdataset_shard(0, samples=1, sample_size=3 * MIB)
+    files = {"bad.tar": shard, "good.tar": shard, "plain": bytes(2 * MIB + 1)}
+    for name, data in files.items():
+        put(bucket, f"set/{name}", data)
+    cluster = make_cluster("--nodes", 3, env=proxy.env)
+    proxy.alter(flip, when=lambda r: is_read(r) and "bad" in r.key and r.range[0] == MIB)
+
+    cluster.run("pin", "set", bucket.url("set/"), "--stripe-size", "1M", expect=6)
+
+    [problem] = cluster.show("set")["problems"]
+    assert problem["file"] == "bad.tar" and "CRC32" in problem["message"]
+    assert proxy.bytes_read == sum(map(len, files.values()))
+    assert sum(request.method == "HEAD" for request in proxy.requests) == len(files)
+
+    proxy.heal()
+    cluster.run("unpin", "set")
+    cluster.run("evict", "set")
+    assert cluster.json("pin", "set")["problems"] == []
+    assert_identical(cluster.path("set"), files)
+
+
+def test_a_checksum_that_cannot_be_asked_for_is_a_warning(make_cluster, proxy, bucket):
+    cluster = make_cluster(env=proxy.env, settings={"store.timeout": "1s"})
+    put(bucket, "set/a", bytes(2 * MIB))
+    proxy.fail(503, None, when=lambda request: request.method == "HEAD")
+
+    dataset = cluster.json("pin", "set", bucket.url("set/"), "--stripe-size", "1M")
+
+    [problem] = dataset["problems"]
+    assert (dataset["state"], problem["severity"]) == ("ready", "warning")
+    assert "could not be asked for its checksum" in problem["message"]
