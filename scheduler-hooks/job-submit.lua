@@ -19,7 +19,7 @@ return function(job_desc)
 		return slurm.SUCCESS
 	end
 	-- The line becomes part of the job's script, and a client need not have run the plugin.
-	if words:find("[^%w =,.@_-]") then
+	if words:find("[^%w =,.@/_-]") then
 		slurm.log_user("shardstage: --dataset or --stage has a character that no name or key has")
 		return slurm.ERROR
 	end

@@ -27,8 +27,9 @@ static int take_option(int option, const char *value, int remote)
 static struct spank_option options[] = {
     { "dataset", "NAME[,NAME]...", "Stage these Shardstage datasets for the job.", 1, DATASET,
       take_option },
-    { "stage", "'KEY=VALUE ...'", "How to stage: on-error=run|hold, wait=DURATION, partial=yes.", 1,
-      STAGE, take_option },
+    { "stage", "'KEY=VALUE ...'",
+      "output=NAME[/SUBDIR], on-error=run|hold, wait=DURATION, partial=yes.", 1, STAGE,
+      take_option },
 };
 
 int slurm_spank_init(spank_t spank, int count, char **arguments)

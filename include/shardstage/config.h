@@ -104,9 +104,9 @@ struct stg_slurm_config {
     int64_t prolog_wait_ms;
 };
 
-/* A directory store if root is set, else an S3 store. */
 enum stg_upload_checksum { STG_UPLOAD_MD5, STG_UPLOAD_CRC32C };
 
+/* A directory store if root is set, else an S3 store. */
 struct stg_store_config {
     char *name;
     char *root;

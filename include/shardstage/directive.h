@@ -1,4 +1,4 @@
-/* directive.h - what a Slurm job asks for: "dataset=cc3m,coco@2 on-error=hold wait=2h partial=yes".
+/* directive.h - what a Slurm job asks for: "dataset=cc3m,coco@2 output=run7/a on-error=hold".
  *
  * Pure functions, shared by the hooks and by the orchestrator's reading of the queue. */
 #pragma once
@@ -6,12 +6,15 @@
 #include "shardstage/names.h"
 
 #define STG_JOB_DATASETS_MAX 32
+#define STG_SUBDIR_MAX 255
 #define STG_DIRECTIVE_MAX 4096 /* bytes */
 
 struct stg_directive {
-    struct stg_ref datasets[STG_JOB_DATASETS_MAX]; /* in order, and no name twice */
-    size_t count;                                  /* at least 1 */
-    bool hold;                                     /* on-error=hold */
+    struct stg_ref datasets[STG_JOB_DATASETS_MAX];  /* in order, and no name twice */
+    size_t count;                                   /* 0 only if there is an output */
+    char output[sizeof((struct stg_ref *)0)->name]; /* empty for none */
+    char subdir[STG_SUBDIR_MAX + 1];                /* "a/b", or empty; never "." or ".." */
+    bool hold;                                      /* on-error=hold */
     bool partial;
     int64_t wait_ms; /* -1 for the site's slurm.wait */
 };
@@ -23,5 +26,6 @@ int stg_directive_parse(const char *words, struct stg_directive *out, struct stg
 
 /* From the #STAGE lines of a script, before its first command; or of Slurm's BurstBuffer field. */
 char *stg_directive_of_script(const char *script);
-/* From a comment that has a word dataset=NAME. Words with other keys are someone else's. */
+/* From a comment that has a word dataset=NAME, or an output= that could be ours. Words with other
+ * keys are someone else's. */
 char *stg_directive_of_comment(const char *comment);

@@ -36,6 +36,39 @@ static int parse_datasets(char *value, struct stg_directive *out, struct stg_err
     return 0;
 }
 
+static bool is_subdir(const char *text)
+{
+    static const char allowed[] =
+        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-/";
+    STG_AUTO_FREE char *path = stg_format("/%s/", text);
+    return strlen(text) <= STG_SUBDIR_MAX && !text[strspn(text, allowed)] && !strstr(path, "//") &&
+           !strstr(path, "/./") && !strstr(path, "/../");
+}
+
+static int parse_output(char *value, struct stg_directive *out, struct stg_error *err)
+{
+    struct stg_ref ref;
+    if (*value && value[strlen(value) - 1] == '/')
+        value[strlen(value) - 1] = '\0';
+    if (*value == '/' || strstr(value, "://"))
+        return stg_fail(err, EINVAL, "give the name from `shardstage add NAME URL --output`",
+                        "output= takes NAME or NAME/SUBDIR, not '%s'", value);
+    if (stg_ref_parse(strsep(&value, "/"), &ref, err) < 0)
+        return stg_error_wrap(err, "output");
+    if (ref.version > 0)
+        return stg_fail(err, EINVAL, "leave out the @ and the number", "an output has no versions");
+    if (value && !is_subdir(value))
+        return stg_fail(err, EINVAL,
+                        "use up to 255 letters, digits and . _ - /, with no . or .. for a folder",
+                        "'%s' cannot be a job's folder in %s", value, ref.name);
+    const char *subdir = value ? value : "";
+    if (*out->output && (strcmp(out->output, ref.name) != 0 || strcmp(out->subdir, subdir) != 0))
+        return stg_fail(err, EINVAL, "name one", "a job has one output");
+    memcpy(out->output, ref.name, sizeof out->output);
+    memcpy(out->subdir, subdir, strlen(subdir) + 1);
+    return 0;
+}
+
 static int parse_either(const char *key, const char *value, const char *off, const char *on,
                         bool *out, struct stg_error *err)
 {
@@ -64,10 +97,8 @@ static const struct key {
     const char *name;
     int (*parse)(char *value, struct stg_directive *out, struct stg_error *err);
 } keys[] = {
-    { "dataset", parse_datasets },
-    { "on-error", parse_on_error },
-    { "partial", parse_partial },
-    { "wait", parse_wait },
+    { "dataset", parse_datasets }, { "on-error", parse_on_error }, { "output", parse_output },
+    { "partial", parse_partial },  { "wait", parse_wait },
 };
 
 static const struct key *key_of(const char *word)
@@ -88,7 +119,7 @@ static int fail_unknown(char *word, struct stg_error *err)
     struct stg_suggestion suggestion = { .word = word };
     for (size_t i = 0; i < STG_COUNT(keys); i++)
         stg_suggestion_offer(&suggestion, keys[i].name);
-    stg_error_set(err, EINVAL, "the keys are dataset, on-error, wait and partial",
+    stg_error_set(err, EINVAL, "the keys are dataset, output, on-error, wait and partial",
                   "unknown key '%s'", word);
     if (*suggestion.best)
         stg_error_advise(err, "did you mean %s?", suggestion.best);
@@ -109,8 +140,9 @@ int stg_directive_parse(const char *words, struct stg_directive *out, struct stg
         if (key->parse(strchr(word, '=') + 1, out, err) < 0)
             return -EINVAL;
     }
-    if (out->count == 0)
-        return stg_fail(err, EINVAL, "add dataset=NAME", "the directive names no dataset");
+    if (out->count == 0 && !*out->output)
+        return stg_fail(err, EINVAL, "add dataset=NAME or output=NAME",
+                        "the directive names no dataset");
     return 0;
 }
 
@@ -144,6 +176,16 @@ char *stg_directive_of_script(const char *script)
     return found ? STG_TAKE(text) : NULL;
 }
 
+/* A comment such as "output=/scratch/logs" was not written for us. */
+static bool is_request(const char *word)
+{
+    struct stg_directive directive;
+    struct stg_error ignored;
+    return stg_starts_with(word, "dataset=") ||
+           (stg_starts_with(word, "output=") &&
+            stg_directive_parse(word, &directive, &ignored) == 0);
+}
+
 char *stg_directive_of_comment(const char *comment)
 {
     STG_AUTO_FREE char *text = stg_alloc(strlen(comment) + 2, 1);
@@ -155,7 +197,7 @@ char *stg_directive_of_comment(const char *comment)
          word = strtok_r(NULL, SPACE ";", &state)) {
         if (key_of(word))
             append(&words, word, strlen(word));
-        found |= stg_starts_with(word, "dataset=");
+        found |= is_request(word);
     }
     return found ? STG_TAKE(text) : NULL;
 }

@@ -284,5 +284,10 @@ int stg_up_s3_multipart(struct stg_up_job *job, uint64_t part_size,
     int rc = resume_or_create(job, &parts, err);
     if (rc == 0)
         rc = stg_up_parts_send(job, &parts, err);
+    /* Garage drops a key's uploads when someone else writes to it. */
+    struct stg_up_found found;
+    struct stg_error other;
+    if (rc == -EIO && stg_up_s3_clear_way(job, &found, &other) == -EEXIST)
+        return stg_up_fail_conflict(job->upload, err);
     return rc < 0 ? rc : complete(job, &parts, err);
 }

@@ -20,6 +20,18 @@ TEST(a_directive_has_its_datasets_in_order_and_defaults_for_the_rest)
     assert_int_equal(out.wait_ms, 0);
 }
 
+TEST(an_output_needs_no_dataset_and_may_name_a_folder)
+{
+    struct stg_directive out;
+    struct stg_error err;
+    assert_ok(stg_directive_parse("output=run7/", &out, &err));
+    assert_int_equal(out.count, 0);
+    assert_string_equal(out.output, "run7");
+    assert_string_equal(out.subdir, "");
+    assert_ok(stg_directive_parse("output=run7/A/..b dataset=a output=run7/A/..b/", &out, &err));
+    assert_string_equal(out.subdir, "A/..b");
+}
+
 TEST(each_mistake_is_named)
 {
     static const struct {
@@ -35,6 +47,13 @@ TEST(each_mistake_is_named)
         { "dataset=a on-error=stop", "run or hold" },
         { "dataset=a partial=true", "no or yes" },
         { "dataset=a wait=soon", "wait" },
+        { "output=", "not a valid dataset name" },
+        { "output=a@1", "no versions" },
+        { "output=s3://b/runs", "takes NAME or NAME/SUBDIR" },
+        { "output=a/../b", "cannot be a job's folder" },
+        { "output=a//b", "cannot be a job's folder" },
+        { "output=a/$x", "cannot be a job's folder" },
+        { "output=a/x output=a/y", "one output" },
         { "datset=a", "unknown key 'datset'" },
     };
     struct stg_directive out;
@@ -71,17 +90,20 @@ TEST(a_script_is_read_up_to_its_first_command)
     assert_null(stg_directive_of_script(""));
 }
 
-TEST(a_comment_keeps_only_our_words_and_needs_a_dataset)
+TEST(a_comment_keeps_only_our_words_and_needs_a_request)
 {
     assert_made(stg_directive_of_comment("try 3; lr=0.1 dataset=a,b;wait=1h"),
                 "dataset=a,b wait=1h");
+    assert_made(stg_directive_of_comment("lr=1 output=run7/a"), "output=run7/a");
+    assert_null(stg_directive_of_comment("output=/scratch/logs"));
     assert_null(stg_directive_of_comment("wait=1h mydataset=a dataset"));
 }
 
 TEST(any_text_gives_a_directive_within_its_limits_or_an_error)
 {
-    static const char *const pieces[] = { "dataset=", "#STAGE", "wait=", "a", "b@", "1",   ",",
-                                          " ",        "\n",     "#",     "=", ";",  "\xff" };
+    static const char *const pieces[] = { "dataset=", "#STAGE",  "wait=", "a", "b@", "1",
+                                          ",",        " ",       "\n",    "#", "=",  ";",
+                                          "\xff",     "output=", "/",     "." };
     uint64_t seed = 4;
     for (int round = 0; round < 20000; round++) {
         char text[128] = "";
@@ -94,7 +116,7 @@ TEST(any_text_gives_a_directive_within_its_limits_or_an_error)
         struct stg_directive out;
         struct stg_error err;
         if (stg_directive_parse(words ? words : text, &out, &err) == 0)
-            assert_in_range(out.count, 1, STG_JOB_DATASETS_MAX);
+            assert_in_range(out.count, !*out.output, STG_JOB_DATASETS_MAX);
         else
             assert_int_equal(err.code, EINVAL);
     }
@@ -104,10 +126,11 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_directive_has_its_datasets_in_order_and_defaults_for_the_rest),
+        cmocka_unit_test(an_output_needs_no_dataset_and_may_name_a_folder),
         cmocka_unit_test(each_mistake_is_named),
         cmocka_unit_test(the_limits_hold_exactly),
         cmocka_unit_test(a_script_is_read_up_to_its_first_command),
-        cmocka_unit_test(a_comment_keeps_only_our_words_and_needs_a_dataset),
+        cmocka_unit_test(a_comment_keeps_only_our_words_and_needs_a_request),
         cmocka_unit_test(any_text_gives_a_directive_within_its_limits_or_an_error),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
