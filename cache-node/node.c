@@ -1,6 +1,7 @@
 #include "node.h"
 
 #include "control/sync.h"
+#include "outputs/orders/liaison.h"
 #include "serve/server.h"
 #include "shardstage/log.h"
 
@@ -11,6 +12,8 @@ struct stg_node {
     struct stg_server *server;
     struct stg_stager *stager;
     struct stg_sync *sync;
+    struct stg_agenda *agenda;
+    struct stg_liaison *liaison;
 };
 
 STG_DEFINE_AUTO(struct stg_node *, stg_node_stop)
@@ -39,6 +42,8 @@ int stg_node_start(const struct stg_config *config, const struct stg_key *key,
     stg_server_start(node->server, &node->shelf, node->stager, node->vault);
     node->sync = stg_sync_start(&(struct stg_sync_setup){
         config, key, stg_node_address(node), &node->shelf, node->stager, node->reports });
+    node->agenda = stg_agenda_start(config, key, node->vault, node->stager);
+    node->liaison = stg_liaison_start(config, key, node->vault, node->agenda);
     stg_log(STG_LOG_INFO, "serving at %s with %s", stg_node_address(node),
             node->shelf.uring ? "io_uring" : "plain I/O");
     *out = STG_TAKE(node);
@@ -49,13 +54,17 @@ void stg_node_reload(struct stg_node *node, const struct stg_config *config)
 {
     stg_stager_reload(node->stager, config);
     stg_vault_reload(node->vault, config);
+    stg_agenda_reload(node->agenda, config);
     stg_server_reload(node->server, config);
 }
 
 void stg_node_stop(struct stg_node *node)
 {
     /* First, so that the orchestrator does not hear of orders that fail only because we stop. */
+    stg_liaison_interrupt(node->liaison);
     stg_sync_stop(node->sync);
+    stg_liaison_stop(node->liaison);
+    stg_agenda_stop(node->agenda);
     if (node->stager) {
         stg_server_stop(node->server);
         stg_stager_stop(node->stager);

@@ -1,9 +1,8 @@
 #include "control/sync.h"
 
 #include "base/threads.h"
+#include "control/calls.h"
 #include "control/describe.h"
-#include "shardstage/api.h"
-#include "shardstage/log.h"
 #include "shardstage/system.h"
 #include "shardstage/text.h"
 
@@ -18,38 +17,18 @@
 #define HOLD_MS 1000
 #define BUSY_POLL_MS 200
 #define CALL_TIMEOUT_MS 15000
-#define RETRY_MIN_MS 20
-#define RETRY_MAX_MS 500
+#define ROOM_POLL_MS 20
 
 enum inventory_phase { INVENTORY_NONE, INVENTORY_FIRST, INVENTORY_REST };
 
 struct stg_sync {
     struct stg_sync_setup node;
     pthread_t thread;
-    atomic_bool stopping;
-    struct stg_api *api;
-    char *path;
+    struct stg_caller caller;
     char host[64];
-    int64_t boot;
-    int64_t session;
     enum inventory_phase phase;
     struct stg_inventory inventory;
-    int64_t retry_ms; /* 0 while calls succeed */
-    struct stg_log_limit log;
 };
-
-static int64_t random_number(void)
-{
-    uint64_t bits;
-    stg_random(&bits, sizeof bits);
-    return (int64_t)(bits >> 12) + 1; /* exact even in a reader that has only doubles */
-}
-
-static bool is_stopping(void *context)
-{
-    const struct stg_sync *sync = context;
-    return sync->stopping;
-}
 
 static void add_inventory(struct stg_sync *sync, json_t *body, size_t room)
 {
@@ -97,13 +76,13 @@ static json_t *compose(struct stg_sync *sync, const struct stg_report_list *take
     const struct stg_report *report;
     TAILQ_FOREACH (report, taken, link)
         json_array_append_new(reports, stg_describe_report(node->shelf, report));
-    json_t *body =
-        json_pack("{s:i, s:I, s:I, s:o, s:o, s:o, s:s, s:o, s:o}", "protocol", PROTOCOL, "boot",
-                  (json_int_t)sync->boot, "session", (json_int_t)sync->session, "address",
-                  stg_json_from_text(node->address), "host", stg_json_from_text(sync->host), "rack",
-                  stg_json_from_text(node->config->cache.rack), "io",
-                  node->shelf->uring ? "io_uring" : "plain", "drives",
-                  stg_describe_drives(node->shelf), "reports", reports);
+    json_t *body = json_pack(
+        "{s:i, s:I, s:I, s:o, s:o, s:o, s:s, s:o, s:o}", "protocol", PROTOCOL, "boot",
+        (json_int_t)sync->caller.boot, "session", (json_int_t)sync->caller.session, "address",
+        stg_json_from_text(node->address), "host", stg_json_from_text(sync->host), "rack",
+        stg_json_from_text(node->config->cache.rack), "io",
+        node->shelf->uring ? "io_uring" : "plain", "drives", stg_describe_drives(node->shelf),
+        "reports", reports);
     if (sync->phase != INVENTORY_NONE)
         add_inventory(sync, body, REPORTS_MAX - json_array_size(reports));
     add_room(sync, body);
@@ -113,7 +92,7 @@ static json_t *compose(struct stg_sync *sync, const struct stg_report_list *take
 static void refuse(struct stg_sync *sync, const json_t *order, const struct stg_error *error)
 {
     struct stg_id id;
-    stg_log_limited(&sync->log, "%s", error->cause);
+    stg_log_limited(&sync->caller.log, "%s", error->cause);
     if (stg_id_parse(stg_json_string(order, "id"), &id))
         stg_reports_end_order(sync->node.reports, &id, stg_json_int(order, "order"), error, NULL);
 }
@@ -132,17 +111,6 @@ static void take_orders(struct stg_sync *sync, const json_t *list)
     stg_stager_submit(sync->node.stager, orders, count);
 }
 
-static void back_off(struct stg_sync *sync, const struct stg_error *error)
-{
-    if (sync->stopping)
-        return;
-    if (sync->retry_ms == RETRY_MAX_MS)
-        stg_log_limited(&sync->log, "cannot report to the orchestrator: %s", error->cause);
-    sync->session = random_number();
-    sync->retry_ms = STG_MIN(STG_MAX(2 * sync->retry_ms, RETRY_MIN_MS), RETRY_MAX_MS);
-    stg_sleep_ms(sync->retry_ms);
-}
-
 /* Whether the next call should follow at once. */
 static bool call(struct stg_sync *sync)
 {
@@ -154,16 +122,12 @@ static bool call(struct stg_sync *sync)
     stg_reports_take(reports, REPORTS_MAX, &taken);
     STG_AUTO_JSON json_t *body = compose(sync, &taken);
     STG_AUTO_JSON json_t *reply = NULL;
-    struct stg_error error;
-    int rc = stg_api_call(sync->api, "POST", sync->path, body, CALL_TIMEOUT_MS, &reply, &error);
-    stg_reports_settle(reports, &taken, rc == 0);
-    if (rc < 0 ? lists_inventory : stg_json_bool(reply, "inventory") && !lists_inventory)
+    bool answered = stg_caller_post(&sync->caller, body, CALL_TIMEOUT_MS, &reply);
+    stg_reports_settle(reports, &taken, answered);
+    if (answered ? stg_json_bool(reply, "inventory") && !lists_inventory : lists_inventory)
         sync->phase = INVENTORY_FIRST;
-    if (rc < 0) {
-        back_off(sync, &error);
+    if (!answered)
         return true;
-    }
-    sync->retry_ms = 0;
     const json_t *orders = json_object_get(reply, "orders");
     take_orders(sync, orders);
     if (sync->phase == INVENTORY_NONE && stg_stager_backlog(sync->node.stager).objects > 0)
@@ -178,13 +142,13 @@ static void await_room(struct stg_sync *sync)
     int64_t deadline_ms = stg_now_ms() + HOLD_MS / 2;
     while (stg_stager_backlog(sync->node.stager).objects > 2 * ORDERS_MAX &&
            stg_now_ms() < deadline_ms)
-        stg_sleep_ms(RETRY_MIN_MS);
+        stg_sleep_ms(ROOM_POLL_MS);
 }
 
 static void *run(void *argument)
 {
     struct stg_sync *sync = argument;
-    while (!sync->stopping) {
+    while (!sync->caller.stopping) {
         if (!call(sync))
             stg_reports_wait(sync->node.reports, stg_now_ms() + BUSY_POLL_MS);
         await_room(sync);
@@ -195,15 +159,10 @@ static void *run(void *argument)
 struct stg_sync *stg_sync_start(const struct stg_sync_setup *setup)
 {
     struct stg_sync *sync = stg_alloc(1, sizeof *sync);
-    STG_AUTO_FREE char *name = stg_percent_encode(setup->config->name, "");
     sync->node = *setup;
-    sync->path = stg_format("/v1/nodes/%s/sync", name);
     stg_host_name(sync->host);
-    sync->boot = random_number();
-    sync->session = random_number();
     sync->phase = INVENTORY_FIRST;
-    sync->api = stg_api_new(setup->config, setup->key);
-    stg_api_on_wait(sync->api, is_stopping, sync);
+    stg_caller_init(&sync->caller, setup->config, setup->key, "sync");
     sync->thread = stg_thread_start("sync", run, sync);
     return sync;
 }
@@ -212,9 +171,8 @@ void stg_sync_stop(struct stg_sync *sync)
 {
     if (!sync)
         return;
-    sync->stopping = true;
+    sync->caller.stopping = true;
     pthread_join(sync->thread, NULL);
-    stg_api_free(sync->api);
-    free(sync->path);
+    stg_caller_clear(&sync->caller);
     free(sync);
 }

@@ -7,7 +7,8 @@ static bool has_base(const struct stg_blob *blob, const struct stg_blob_push *pu
            push->base_bytes <= blob->record.size;
 }
 
-/* The bytes of the generation that is here stay as they are, so a crash only has to cut the file. */
+/* The bytes of the generation that is here stay as they are, so a crash only has to cut the file.
+ */
 static bool may_append(const struct stg_blob *blob, const struct stg_blob_push *push)
 {
     return has_base(blob, push) && push->base_bytes == blob->record.size && !blob->growing &&
@@ -69,8 +70,8 @@ static int begin(struct stg_vault *vault, const struct stg_blob_push *push,
         int rc = weigh(blob, push->generation, err);
         if (rc != 0)
             return rc;
-        arrival->in_place = may_append(blob, push) && blob->list != STG_CLEAN &&
-                            !blob->depot->drive->failed;
+        arrival->in_place =
+            may_append(blob, push) && blob->list != STG_CLEAN && !blob->depot->drive->failed;
         if (arrival->in_place)
             arrival->depot = blob->depot;
         else if (stg_vault_admit_blob(vault, err) < 0 ||
@@ -81,7 +82,8 @@ static int begin(struct stg_vault *vault, const struct stg_blob_push *push,
             return arrival->in_place ? begin_in_place(vault, blob, arrival, err)
                                      : begin_anew(vault, push, arrival, base_fd, err);
         if (clean)
-            return stg_fail(err, ENOSPC, "unpin and evict a dataset, or raise the size in cache.path",
+            return stg_fail(err, ENOSPC,
+                            "unpin and evict a dataset, or raise the size in cache.path",
                             "cache %s has no room to restore a file", arrival->depot->drive->path);
         if (stg_depot_await_room(vault, arrival->depot, push->size, more, began_ms, err) < 0)
             return -err->code;

@@ -118,8 +118,8 @@ static int settle(struct stg_vault *vault, struct stg_blob *blob, struct stg_err
     int rc = stg_blob_measure(fd, &size, &mtime_ns);
     enum verdict verdict = judge(&record, size, mtime_ns);
     if (rc == 0 && verdict == OVERGROWN) /* a push that was adding to it never ended */
-        rc = ftruncate(fd, (off_t)record.size) < 0 ? -errno
-                                                   : stg_blob_set_time(fd, record.mtime_ns);
+        rc =
+            ftruncate(fd, (off_t)record.size) < 0 ? -errno : stg_blob_set_time(fd, record.mtime_ns);
     if (rc < 0)
         return stg_drive_blame(depot->drive, -rc, "examine an output's file", err);
     if (verdict == USELESS) {

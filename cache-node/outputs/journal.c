@@ -105,7 +105,8 @@ static int conclude(struct stg_journal *journal, int rc, struct stg_error *err)
     return rc;
 }
 
-/* Each letter of types takes an argument: i a struct stg_id *, n an int64_t, b an int, s a string. */
+/* Each letter of types takes an argument: i a struct stg_id *, n an int64_t, b an int, s a string.
+ */
 static sqlite3_stmt *ready(struct stg_journal *journal, enum query query, const char *types, ...)
 {
     sqlite3_stmt *statement = journal->statements[query];
@@ -223,7 +224,8 @@ static int fold_one(struct stg_journal *journal, struct stg_error *err)
     STG_AUTO_FREE char *to = stg_copy(text_at(row, 4));
     bool replaces = !sqlite3_column_int(row, 5) && strcmp(from, to) != 0;
     sqlite3_reset(row);
-    if ((replaces && run(journal, ready(journal, UNLINK, "ns", output, *to ? to : from), err) < 0) ||
+    if ((replaces &&
+         run(journal, ready(journal, UNLINK, "ns", output, *to ? to : from), err) < 0) ||
         (*to && run(journal, ready(journal, RENAME, "nss", output, from, to), err) < 0) ||
         run(journal, ready(journal, END_MOVE, "n", number), err) < 0 ||
         run(journal, ready(journal, FORGET_MOVES, "n", number), err) < 0)
@@ -249,7 +251,7 @@ int stg_journal_add_move(struct stg_journal *journal, const struct stg_blob_move
     journal->folded = false;
     return run(journal,
                ready(journal, ADD_MOVE, "nnssb", move->token, move->output, move->from,
-                    move->to ? move->to : "", move->exchange),
+                     move->to ? move->to : "", move->exchange),
                err);
 }
 
@@ -258,9 +260,9 @@ static int save_label(struct stg_journal *journal, const struct stg_id *id,
 {
     return run(journal,
                ready(journal, SAVE_LABEL, "insssnnsbnnn", id, label->output, label->name,
-                    label->store, label->url, (int64_t)label->owner, label->ino, label->path,
-                    label->unlinked, (int64_t)label->mode, (int64_t)label->uid,
-                    (int64_t)label->gid),
+                     label->store, label->url, (int64_t)label->owner, label->ino, label->path,
+                     label->unlinked, (int64_t)label->mode, (int64_t)label->uid,
+                     (int64_t)label->gid),
                err);
 }
 
@@ -269,8 +271,8 @@ static int save_record(struct stg_journal *journal, const struct stg_blob_record
 {
     return run(journal,
                ready(journal, SAVE, "innnnnbbbbb", &record->id, record->serial, record->generation,
-                    record->size, record->mtime_ns, record->used_ms, record->published,
-                    record->synced, record->writing, record->clean, record->authored),
+                     record->size, record->mtime_ns, record->used_ms, record->published,
+                     record->synced, record->writing, record->clean, record->authored),
                err);
 }
 
@@ -356,7 +358,7 @@ int stg_journal_save_upload(struct stg_journal *journal, const struct stg_upload
         return run(journal, ready(journal, ERASE_UPLOAD, "ss", upload->token, upload->url), err);
     return run(journal,
                ready(journal, SAVE_UPLOAD, "ssss", upload->token, upload->store, upload->url,
-                    upload->upload_id),
+                     upload->upload_id),
                err);
 }
 

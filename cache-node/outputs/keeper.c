@@ -93,8 +93,9 @@ void *stg_vault_syncer_run(void *argument)
         for (size_t i = 0; i < vault->depot_count; i++)
             worked |= sync_oldest(vault, &vault->depots[i]);
         if (stg_now_ms() >= due_ms) {
+            struct stg_error err;
             pthread_mutex_unlock(&vault->lock);
-            stg_vault_sync(vault);
+            stg_vault_sync(vault, &err);
             pthread_mutex_lock(&vault->lock);
             due_ms = stg_now_ms() + SYNC_DELAY_MS;
         } else if (!worked && !vault->stopping) {

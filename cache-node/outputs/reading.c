@@ -41,6 +41,13 @@ int stg_vault_open_read(struct stg_vault *vault, const struct stg_id *id, uint64
     return stg_blob_open_to_read(vault, id, generation, out, err);
 }
 
+uint64_t stg_vault_size(struct stg_vault *vault, const struct stg_id *id)
+{
+    STG_LOCKED(&vault->lock);
+    const struct stg_blob *blob = stg_blob_find(vault, id);
+    return blob ? blob->record.size : 0;
+}
+
 static int moved_on(const struct stg_id *id, struct stg_error *err)
 {
     return stg_fail(err, EAGAIN, NULL, "blob %s has changed, or is being written",

@@ -169,8 +169,8 @@ int stg_vault_open_range(struct stg_vault *vault, const struct stg_blob_read *re
             return fd;
         if (join(vault, read, &restore, err) < 0)
             return -err->code;
-        *out = (struct stg_blob_state){ .generation = read->generation,
-                                        .size = restore->object.size };
+        *out =
+            (struct stg_blob_state){ .generation = read->generation, .size = restore->object.size };
         fd = await(vault, restore, read, cancelled, err);
         leave(restore);
         if (fd >= 0 || err->code)
@@ -249,7 +249,8 @@ static int fetch_piece(struct restorer *restorer, const struct stg_restore *rest
     };
     restorer->done = false;
     stg_fetcher_start(restorer->fetcher, &fetch);
-    for (bool cancelled = false; !restorer->done; stg_fetcher_poll(restorer->fetcher, -1, LOOK_MS)) {
+    for (bool cancelled = false; !restorer->done;
+         stg_fetcher_poll(restorer->fetcher, -1, LOOK_MS)) {
         if (!cancelled && (cancelled = is_stopping(restorer->vault)))
             stg_fetcher_cancel(restorer->fetcher, &fetch);
     }

@@ -4,7 +4,8 @@
 
 #define AWAIT_MS 1000
 #define FORGET_MS 3000 /* a writer that has not asked again by then has stopped waiting */
-#define ROOM_REMEDY "see `shardstage status` for what holds up the uploads, or raise cache.output_share"
+#define ROOM_REMEDY                                                                                \
+    "see `shardstage status` for what holds up the uploads, or raise cache.output_share"
 
 struct stg_space stg_depot_space(const struct stg_vault *vault, const struct stg_depot *depot)
 {
@@ -116,13 +117,12 @@ int stg_depot_await_room(struct stg_vault *vault, struct stg_depot *depot, uint6
     note_refusal(vault, depot, stg_space_wanted(&space, more_bytes));
     int64_t hopeless_ms = STG_MAX(depot->starved_since_ms, vault->progress_ms) + vault->wait_ms;
     if (stg_now_ms() >= hopeless_ms)
-        return stg_fail(err, ENOSPC, ROOM_REMEDY,
-                        "cache %s has had no room for outputs for %s: %s waits for upload, and "
-                        "datasets have %s of its %s",
-                        path, stg_duration_text(vault->wait_ms).text,
-                        stg_size_text(space.dirty_bytes).text,
-                        stg_size_text(space.dataset_bytes).text,
-                        stg_size_text(space.capacity_bytes).text);
+        return stg_fail(
+            err, ENOSPC, ROOM_REMEDY,
+            "cache %s has had no room for outputs for %s: %s waits for upload, and "
+            "datasets have %s of its %s",
+            path, stg_duration_text(vault->wait_ms).text, stg_size_text(space.dirty_bytes).text,
+            stg_size_text(space.dataset_bytes).text, stg_size_text(space.capacity_bytes).text);
     if (vault->stopping || stg_now_ms() >= began_ms + AWAIT_MS)
         return stg_fail(err, EAGAIN, ROOM_REMEDY, "cache %s has no room for outputs yet", path);
     stg_wait_until(&vault->room_freed, &vault->lock, STG_MIN(began_ms + AWAIT_MS, hopeless_ms));

@@ -33,10 +33,10 @@ struct stg_blob {
     uint64_t charge_bytes;
     uint64_t unwritten_bytes; /* of the charge, at most */
     uint64_t granted_bytes;
-    bool released;     /* by the view, since it was last opened for writing */
-    bool settled;      /* any change since its generation would show in the file's time */
-    bool seen_unused;  /* the keeper's last look found no writer */
-    bool growing;      /* an arrival is adding to its file */
+    bool released;    /* by the view, since it was last opened for writing */
+    bool settled;     /* any change since its generation would show in the file's time */
+    bool seen_unused; /* the keeper's last look found no writer */
+    bool growing;     /* an arrival is adding to its file */
     bool name_synced;
 };
 

@@ -58,23 +58,27 @@ static bool has_journal(struct stg_vault *vault, const struct stg_depot *depot)
     return depot->journal && !depot->drive->failed;
 }
 
-static bool take_unsynced(struct stg_vault *vault, struct stg_depot *depot)
+static bool swap_unsynced(struct stg_vault *vault, struct stg_depot *depot, bool value)
 {
     STG_LOCKED(&vault->lock);
     bool unsynced = depot->unsynced;
-    depot->unsynced = false;
+    depot->unsynced = value;
     return unsynced;
 }
 
-void stg_vault_sync(struct stg_vault *vault)
+int stg_vault_sync(struct stg_vault *vault, struct stg_error *err)
 {
     STG_LOCKED(&vault->sync_lock); /* so that no caller returns before another's sync has */
-    struct stg_error err;
+    int rc = 0;
     for (size_t i = 0; i < vault->depot_count; i++) {
         struct stg_depot *depot = &vault->depots[i];
-        if (has_journal(vault, depot) && take_unsynced(vault, depot))
-            stg_depot_sync_journal(depot, &err);
+        if (has_journal(vault, depot) && swap_unsynced(vault, depot, false) &&
+            stg_depot_sync_journal(depot, err) < 0) {
+            swap_unsynced(vault, depot, true);
+            rc = -err->code;
+        }
     }
+    return rc;
 }
 
 /* It goes in the journal of every working drive that has one, so that it outlives any of them. */
@@ -100,9 +104,7 @@ int stg_vault_save_upload(struct stg_vault *vault, const struct stg_upload_recor
                           struct stg_error *err)
 {
     int rc = save_upload(vault, upload, err);
-    if (rc == 0 && upload->upload_id)
-        stg_vault_sync(vault);
-    return rc;
+    return rc == 0 && upload->upload_id ? stg_vault_sync(vault, err) : rc;
 }
 
 void stg_vault_scan_uploads(struct stg_vault *vault,

@@ -46,6 +46,8 @@ int stg_vault_open_read(struct stg_vault *vault, const struct stg_id *id, uint64
 
 /* ---- reading.c: sending a generation elsewhere ---- */
 
+uint64_t stg_vault_size(struct stg_vault *vault, const struct stg_id *id); /* 0 if absent */
+
 struct stg_snapshot {
     struct stg_blob_record record;
     struct stg_blob_label label;
@@ -61,7 +63,7 @@ bool stg_vault_unchanged(struct stg_vault *vault, const struct stg_snapshot *sna
 /* ---- arrival.c: bytes that come from elsewhere ---- */
 
 struct stg_arrival {
-    int fd;          /* write from start up to record.size */
+    int fd; /* write from start up to record.size */
     uint64_t start;
     struct stg_blob_record record;
     struct stg_depot *depot;
@@ -98,7 +100,7 @@ int stg_vault_drop(struct stg_vault *vault, const struct stg_id *id, uint64_t ge
                    struct stg_error *err);
 void stg_vault_relabel(struct stg_vault *vault, const struct stg_id *id,
                        const struct stg_blob_label *label);
-void stg_vault_sync(struct stg_vault *vault);
+int stg_vault_sync(struct stg_vault *vault, struct stg_error *err);
 
 /* What datasets hold or are about to hold on the drive of that id. */
 void stg_vault_reserve(struct stg_vault *vault, const char *drive, uint64_t bytes);

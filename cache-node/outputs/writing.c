@@ -82,8 +82,9 @@ static int create(struct stg_vault *vault, const struct stg_id *id, uint64_t exp
     if (fd < 0)
         return fd;
     int rc = stg_blob_stamp(fd, &record);
-    rc = rc < 0 ? stg_drive_blame(depot->drive, -rc, "stamp an output's file", err)
-                : stg_depot_check(depot, stg_journal_save(depot->journal, &record, label, err), err);
+    rc = rc < 0
+             ? stg_drive_blame(depot->drive, -rc, "stamp an output's file", err)
+             : stg_depot_check(depot, stg_journal_save(depot->journal, &record, label, err), err);
     if (rc < 0) {
         stg_depot_remove_file(vault, depot, &record);
         return rc;

@@ -92,7 +92,8 @@ static int answer_read(struct stg_session *session, const struct stg_blob_reques
         return stg_session_refuse(session, &refusal, err);
     if (send_state(session, &state, -1, err) < 0)
         return -err->code;
-    return send_range(session, fd, read.offset, STG_MIN(read.offset + read.length, state.size), err);
+    return send_range(session, fd, read.offset, STG_MIN(read.offset + read.length, state.size),
+                      err);
 }
 
 struct intake {

@@ -13,6 +13,11 @@ void stg_stager_note_read(struct stg_stager *stager)
     atomic_store_explicit(&stager->last_read_ms, stg_now_ms(), memory_order_relaxed);
 }
 
+bool stg_stager_has_readers(const struct stg_stager *stager)
+{
+    return stg_now_ms() - stager->last_read_ms < STG_READERS_GONE_MS;
+}
+
 static uint64_t stripe_of(const struct stg_link_read *read)
 {
     return read->offset / read->object->stripe_size;

@@ -7,7 +7,6 @@
 #include <errno.h>
 #include <string.h>
 
-#define READERS_GONE_MS 500
 /* A request takes a fetch for its round trip, however little it brings. */
 #define TURN_BYTES_MIN (UINT32_C(256) << 10)
 /* A shorter gap takes less time to read than one more request does. */
@@ -32,7 +31,7 @@ uint32_t stg_next_read_bytes(uint32_t last_bytes, uint64_t skipped_bytes)
 size_t stg_background_fetches(size_t fetches, int64_t since_last_read_ms)
 {
     /* Some are always left, or the first reader would wait behind fetches that have stalled. */
-    size_t for_readers = since_last_read_ms < READERS_GONE_MS ? fetches / 2 : (fetches + 6) / 8;
+    size_t for_readers = since_last_read_ms < STG_READERS_GONE_MS ? fetches / 2 : (fetches + 6) / 8;
     return fetches - for_readers;
 }
 

@@ -4,6 +4,7 @@
 #include "stage/order.h"
 
 /* The most that is fetched, held in memory and written as one unit. */
+#define STG_READERS_GONE_MS 500
 #define STG_PIECE_BYTES (UINT32_C(8) << 20)
 /* The longest that a written stripe waits for others to share its commit. */
 #define STG_COMMIT_DELAY_MS 250

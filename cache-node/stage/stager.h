@@ -37,6 +37,7 @@ size_t stg_stager_users(struct stg_stager *stager, struct stg_backlog **out);
 
 /* Has staging make way for readers for a while. */
 void stg_stager_note_read(struct stg_stager *stager);
+bool stg_stager_has_readers(const struct stg_stager *stager); /* during that while */
 
 struct stg_loan {
     const uint8_t *bytes;

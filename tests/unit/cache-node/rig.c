@@ -2,7 +2,7 @@
 
 #include <signal.h>
 
-static const struct stg_key key = { "the key of the unit tests" };
+const struct stg_key rig_key = { "the key of the unit tests" };
 
 struct rig *rig_start(const char *name, const char *drive_size, const char *settings)
 {
@@ -21,8 +21,8 @@ struct rig *rig_start(const char *name, const char *drive_size, const char *sett
     MUST(stg_config_load(&request, &rig->config, &err));
     MUST(stg_shelf_open(&rig->shelf, &rig->config->cache, &watcher, &err));
     MUST(stg_vault_open(rig->config, &rig->shelf, &rig->vault, &err));
-    MUST(stg_server_new(rig->config, &key, &rig->server, &err));
-    MUST(stg_stager_start(rig->config, &key, &rig->shelf, rig->reports, &rig->stager, &err));
+    MUST(stg_server_new(rig->config, &rig_key, &rig->server, &err));
+    MUST(stg_stager_start(rig->config, &rig_key, &rig->shelf, rig->reports, &rig->stager, &err));
     stg_server_start(rig->server, &rig->shelf, rig->stager, rig->vault);
     return rig;
 }
@@ -102,7 +102,7 @@ struct stg_link *rig_connect(const struct rig *rig, bool local)
     STG_AUTO_FREE char *socket_path = stg_config_node_socket(rig->config, rig->config->name);
     const char *address = local ? socket_path : stg_server_address(rig->server);
     struct stg_link *link = NULL;
-    MUST(stg_link_connect(address, &key, "reader", PATIENCE_MS, &link, &err));
+    MUST(stg_link_connect(address, &rig_key, "reader", PATIENCE_MS, &link, &err));
     return link;
 }
 

@@ -14,6 +14,8 @@ struct rig {
     struct stg_stager *stager;
 };
 
+extern const struct stg_key rig_key;
+
 /* It has two drives, NAME-0 and NAME-1. settings is more lines for [cache]. */
 struct rig *rig_start(const char *name, const char *drive_size, const char *settings);
 void rig_stop(struct rig *rig);

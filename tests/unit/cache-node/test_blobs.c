@@ -210,9 +210,9 @@ static void a_push_sends_only_what_is_lacking_and_replaces_nothing_until_it_is_w
     assert_int_equal(MUST(PUSH(false, .generation = 5, .size = 1000)), 0);
     assert_true(blob_is(rig->vault, 1, "synced") && blob_is(rig->vault, 1, "published"));
     for (uint64_t base = 0; base <= 1000; base += 500) {
-        MUST_FAIL(PUSH(true, .generation = 6, .size = 2 << 20, .base_generation = 5,
-                       .base_bytes = base),
-                  ECANCELED, "abandoned");
+        MUST_FAIL(
+            PUSH(true, .generation = 6, .size = 2 << 20, .base_generation = 5, .base_bytes = base),
+            ECANCELED, "abandoned");
         assert_true(blob_holds(rig->vault, 1, sample->bytes, 1000));
     }
     MUST_FAIL(PUSH(false, .generation = 6, .size = 4 << 20), ENODATA, "ends early");
