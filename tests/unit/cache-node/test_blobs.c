@@ -1,6 +1,7 @@
 /* The calls of blob.h, against a node in this process. */
 #include "blobs.h"
 #include "shardstage/api.h"
+#include "shardstage/blob_wire.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -259,6 +260,39 @@ static void a_read_that_names_an_object_restores_all_of_it(void **unused)
     rig_stop(rig);
 }
 
+static void a_mangled_call_is_refused_or_decodes_to_what_encodes_it(void **unused)
+{
+    (void)unused;
+    const struct stg_blob_label *label = blob_label("a/b");
+    const struct stg_blob_request calls[] = {
+        { STG_BLOB_CALL_READ, .size = 9, .label = label, .object = &sample_new(9, BLOCK)->object },
+        { STG_BLOB_CALL_PUSH, .generation = 3, .size = 9, .offset = 4, .label = label },
+        { STG_BLOB_CALL_MOVE, .move = &(struct stg_blob_move){ 1, 2, "a", "b", true } },
+        { STG_BLOB_CALL_PUBLISH, .flags = STG_BLOB_SYNC },
+    };
+    uint64_t seed = 6;
+    int accepted = 0;
+    for (int round = 0; round < 20000; round++) {
+        uint8_t frames[2][STG_WIRE_BLOB_FRAME_MAX];
+        struct stg_writer out = { .buf = frames[0], .len = sizeof frames[0] };
+        stg_blob_put_request(&out, &calls[round % STG_COUNT(calls)]);
+        struct stg_cursor in = { frames[0], out.pos, STG_WIRE_HEADER_BYTES, false };
+        frames[0][next_random(&seed) % out.pos] = next_random(&seed) % 3 ? next_random(&seed) : 0;
+        in.len -= round % 5 ? 0 : next_random(&seed) % (in.len - in.pos);
+        struct stg_blob_parcel parcel;
+        struct stg_error err;
+        if (stg_blob_take_request(&in, &parcel, &err) < 0) {
+            assert_int_equal(err.code, EPROTO);
+            continue;
+        }
+        out = (struct stg_writer){ .buf = frames[1], .len = sizeof frames[1] };
+        stg_blob_put_request(&out, &parcel.request);
+        assert_int_equal(out.pos, in.len);
+        accepted++;
+    }
+    assert_in_range(accepted, 5000, 16000);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -269,6 +303,7 @@ int main(void)
         SCRATCH_TEST(another_host_can_read_a_blob_but_not_open_it),
         SCRATCH_TEST(a_push_sends_only_what_is_lacking_and_replaces_nothing_until_it_is_whole),
         SCRATCH_TEST(a_read_that_names_an_object_restores_all_of_it),
+        SCRATCH_TEST(a_mangled_call_is_refused_or_decodes_to_what_encodes_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
