@@ -9,7 +9,8 @@
 STG_DEFINE_AUTO(sqlite3_stmt *, sqlite3_reset)
 #define STG_AUTO_RESET STG_AUTO(sqlite3_resetp)
 
-/* Opens or creates one, for one thread at a time. Returns SQLite's result; close *out either way. */
+/* Opens or creates one, for one thread at a time. Returns SQLite's result; close *out either way.
+ */
 int stg_database_open(const char *path, sqlite3 **out);
 
 /* Of the last failure: ENOSPC or EIO, and whether the file is damaged. */

@@ -9,8 +9,8 @@ struct stg_server;
 /* Binds both sockets, and accepts nothing until it is started. key must outlive it. */
 int stg_server_new(const struct stg_config *config, const struct stg_key *key,
                    struct stg_server **out, struct stg_error *err);
-void stg_server_start(struct stg_server *server, struct stg_shelf *shelf,
-                      struct stg_stager *stager, struct stg_vault *vault);
+void stg_server_start(struct stg_server *server, struct stg_shelf *shelf, struct stg_stager *stager,
+                      struct stg_vault *vault);
 
 /* What readers dial. It lives as long as the server. */
 const char *stg_server_address(const struct stg_server *server);

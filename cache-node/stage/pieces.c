@@ -113,16 +113,32 @@ void stg_piece_release(struct stg_stager *stager, struct stg_piece *piece)
 void stg_piece_spend(struct stg_stager *stager, struct stg_piece *piece)
 {
     piece->spent = !piece->demanded;
-    if (piece->spent && piece->queue == &stager->idle)
-        destroy(stager, piece);
+    piece->kept_for_inspection = false;
+    if (!piece->spent || piece->queue != &stager->idle)
+        return;
+    destroy(stager, piece);
+    if (stager->waiting > 0)
+        stg_movers_wake(stager);
+}
+
+void stg_piece_hand_to_writer(struct stg_stager *stager, struct stg_piece *piece)
+{
+    struct stg_bay *bay = piece->task->job->bay;
+    stager->unwritten_bytes += piece->range.length;
+    stg_piece_move(piece, &bay->loaded);
+    pthread_cond_signal(&bay->wake[STG_WRITER]);
 }
 
 bool stg_piece_begin(struct stg_stager *stager, struct stg_piece *piece)
 {
     while (!(piece->buffer = stg_arena_take(&stager->arena, piece->range.length))) {
-        if (TAILQ_EMPTY(&stager->idle))
+        struct stg_piece *oldest = TAILQ_FIRST(&stager->idle);
+        /* While the drives are what staging waits for, one more fetch gains nothing, and reading
+         * the piece back for its inspection would slow them. */
+        if (!oldest || (oldest->kept_for_inspection && !piece->demanded &&
+                        stg_drives_behind(stager->unwritten_bytes, stager->shelf->count)))
             return false;
-        destroy(stager, TAILQ_FIRST(&stager->idle));
+        destroy(stager, oldest);
     }
     stg_piece_move(piece, NULL);
     piece->state = STG_PIECE_LOADING;
@@ -170,8 +186,7 @@ static void settle(struct stg_stager *stager, struct stg_piece *piece,
     if (error) {
         fail(stager, piece, error);
     } else if (piece->task) {
-        stg_piece_move(piece, &piece->task->job->bay->loaded);
-        pthread_cond_signal(&piece->task->job->bay->wake[STG_WRITER]);
+        stg_piece_hand_to_writer(stager, piece);
         stg_inspection_wake(piece->task->job->inspection);
     }
     pthread_cond_broadcast(&piece->grown);

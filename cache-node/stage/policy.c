@@ -28,6 +28,11 @@ uint32_t stg_next_read_bytes(uint32_t last_bytes, uint64_t skipped_bytes)
                                            : STG_MIN(2 * last_bytes, STG_DRIVE_READ_MAX);
 }
 
+bool stg_drives_behind(uint64_t unwritten_bytes, size_t drives)
+{
+    return unwritten_bytes >= 2 * drives * STG_PIECE_BYTES;
+}
+
 size_t stg_background_fetches(size_t fetches, int64_t since_last_read_ms)
 {
     /* Some are always left, or the first reader would wait behind fetches that have stalled. */

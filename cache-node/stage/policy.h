@@ -21,6 +21,9 @@ struct stg_range stg_piece_around(const struct stg_object *object, uint64_t offs
  * no need of the skipped_bytes after them. */
 uint32_t stg_next_read_bytes(uint32_t last_bytes, uint64_t skipped_bytes);
 
+/* Whether the writers have enough to go on with while a piece is fetched. */
+bool stg_drives_behind(uint64_t unwritten_bytes, size_t drives);
+
 /* How many of the node's fetches may be under way when staging starts one more. */
 size_t stg_background_fetches(size_t fetches, int64_t since_last_read_ms);
 

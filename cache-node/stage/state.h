@@ -158,6 +158,7 @@ struct stg_stager {
     struct stg_piece_list idle;      /* ready and not held, least recently used first */
     size_t waiting;
     size_t loading;
+    uint64_t unwritten_bytes; /* of the pieces that are with the writers */
     size_t fetches;
 
     struct stg_bay *bays; /* one for each drive of the shelf */
@@ -182,6 +183,7 @@ struct stg_piece *stg_piece_find(struct stg_stager *stager, const struct stg_obj
 struct stg_piece *stg_piece_hold(struct stg_stager *stager, const struct stg_object *object,
                                  uint64_t offset, bool for_reader);
 void stg_piece_release(struct stg_stager *stager, struct stg_piece *piece);
+void stg_piece_hand_to_writer(struct stg_stager *stager, struct stg_piece *piece);
 void stg_piece_spend(struct stg_stager *stager, struct stg_piece *piece);   /* may free it */
 void stg_piece_move(struct stg_piece *piece, struct stg_piece_list *queue); /* NULL is none */
 /* Gives a waiting piece its memory, and holds it until stg_piece_end. False if there is none. */

@@ -75,10 +75,8 @@ void stg_task_take_piece(struct stg_stager *stager, struct stg_task *task)
         TAILQ_REMOVE(&stager->unfinished, task, link);
     if (piece->state == STG_PIECE_WAITING)
         name_peers(piece, task);
-    if (piece->state == STG_PIECE_READY) {
-        stg_piece_move(piece, &job->bay->loaded);
-        pthread_cond_signal(&job->bay->wake[STG_WRITER]);
-    }
+    if (piece->state == STG_PIECE_READY)
+        stg_piece_hand_to_writer(stager, piece);
 }
 
 void stg_task_close(struct stg_stager *stager, struct stg_task *task)

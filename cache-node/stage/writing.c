@@ -52,6 +52,7 @@ static void write_loaded(struct stg_bay *bay, struct stg_io *io, struct write_ba
     pthread_mutex_lock(&stager->lock);
     for (size_t i = 0; i < batch->count; i++) {
         struct stg_job *job = batch->pieces[i]->task->job;
+        stager->unwritten_bytes -= batch->pieces[i]->range.length;
         stg_task_piece_done(stager, batch->pieces[i], batch->errors[i].code == 0);
         if (batch->errors[i].code)
             stg_job_fail(stager, job, &batch->errors[i]);
