@@ -35,16 +35,6 @@ static int copy_line(struct cli_list *list, char *line, FILE *out, struct stg_er
     return 0;
 }
 
-/* Lines end in LF, CRLF or CR. */
-static char *take_line(char **text)
-{
-    char *line = *text;
-    char *end = line + strcspn(line, "\r\n");
-    *text = end + (stg_starts_with(end, "\r\n") ? 2 : *end != '\0');
-    *end = '\0';
-    return line;
-}
-
 static int copy_lines(struct cli_list *list, const char *file, char *text, struct stg_error *err)
 {
     FILE *out = open_memstream(&list->text, &list->size);
@@ -55,7 +45,7 @@ static int copy_lines(struct cli_list *list, const char *file, char *text, struc
         text += strlen(byte_order_mark);
     int rc = 0;
     for (size_t number = 1; rc == 0 && *text; number++)
-        if (copy_line(list, take_line(&text), out, err) < 0)
+        if (copy_line(list, stg_take_line(&text), out, err) < 0)
             rc = stg_error_wrap(err, "%s:%zu", file, number);
     bool lost = ferror(out);
     if ((fclose(out) != 0 || lost) && rc == 0)
@@ -85,7 +75,8 @@ int cli_list_read(const char *file, struct cli_list *out, struct stg_error *err)
     if (rc < 0)
         return rc;
     if (strlen(text) != size)
-        return stg_fail(err, EINVAL, "@FILE takes one URL or path a line", "%s is not text", path);
+        return stg_fail(err, EINVAL, "save it as UTF-8 text, with one URL or path a line",
+                        "%s:1: the file is UTF-16 or binary", path);
     rc = copy_lines(out, path, text, err);
     if (rc == 0)
         out->label = label_for(path, out);

@@ -51,3 +51,6 @@ void stg_suggestion_offer(struct stg_suggestion *suggestion, const char *candida
 
 /* Cuts white space, the no-break space included, off both ends, in place. */
 char *stg_trim(char *text);
+
+/* Cuts the first line, which ends in LF, CRLF or CR, off *text, in place. */
+char *stg_take_line(char **text);

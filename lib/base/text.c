@@ -188,3 +188,12 @@ char *stg_trim(char *text)
     }
     return text;
 }
+
+char *stg_take_line(char **text)
+{
+    char *line = *text;
+    char *end = line + strcspn(line, "\r\n");
+    *text = end + (stg_starts_with(end, "\r\n") ? 2 : *end != '\0');
+    *end = '\0';
+    return line;
+}

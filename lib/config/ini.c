@@ -70,12 +70,8 @@ int stg_ini_parse(const char *label, const char *text, size_t size, stg_ini_visi
     memcpy(copy, text, size);
     struct stg_ini_line line = { .section = "" };
     for (char *next = copy + (stg_starts_with(copy, "\xef\xbb\xbf") ? 3 : 0); *next;) {
-        char *start = next;
-        char *end = start + strcspn(start, "\r\n");
-        next = end + (stg_starts_with(end, "\r\n") ? 2 : *end != '\0');
-        *end = '\0';
+        char *start = stg_trim(stg_take_line(&next));
         line.number++;
-        start = stg_trim(start);
         if (!is_blank(start) &&
             (parse_line(start, &line, err) < 0 || visit(context, &line, err) < 0))
             return stg_error_wrap(err, "%s:%u", label, line.number);

@@ -10,6 +10,7 @@ struct parser {
     struct stg_s3_profile *profile;
     const char *kind;
     const char *name;
+    bool begun;         /* any section */
     bool inside;        /* the wanted section */
     const char *parent; /* the last setting that had no value */
     size_t parent_indent;
@@ -17,11 +18,15 @@ struct parser {
 
 static void cut_comment(char *line)
 {
-    for (char *at = line; *at; at++)
-        if ((*at == '#' || *at == ';') && (at == line || isblank((unsigned char)at[-1]))) {
+    for (char *at = line; *at; at++) {
+        char *closing = *at == '"' || *at == '\'' ? strchr(at + 1, *at) : NULL;
+        if (closing) {
+            at = closing;
+        } else if ((*at == '#' || *at == ';') && (at == line || isblank((unsigned char)at[-1]))) {
             *at = '\0';
             return;
         }
+    }
 }
 
 static char *unquote(char *text)
@@ -44,7 +49,9 @@ static bool take_section(struct parser *parser, char *line)
     if (strncasecmp(title, parser->kind, kind_size) == 0 &&
         isblank((unsigned char)title[kind_size]))
         title = unquote(stg_trim(title + kind_size));
-    parser->inside = strcmp(title, parser->name) == 0;
+    parser->begun = true;
+    parser->inside =
+        strcmp(strcasecmp(title, "default") == 0 ? "default" : title, parser->name) == 0;
     parser->profile->found |= parser->inside;
     parser->parent = NULL;
     return true;
@@ -56,12 +63,16 @@ static bool take_setting(struct parser *parser, char *line, size_t indent)
     if (!separator)
         return false;
     *separator = '\0';
-    char *name = stg_trim(line), *value = unquote(stg_trim(separator + 1));
+    char *name = stg_trim(line), *value = stg_trim(separator + 1);
     for (char *at = name; *at; at++)
         *at = (char)tolower((unsigned char)*at);
-    bool nested = parser->parent && indent > parser->parent_indent;
+    if (strcmp(name, "credential_process") != 0) /* whose quotes are the shell's */
+        value = unquote(value);
+    /* A stray space after an empty setting must not hide the keys, nor what follows them. */
+    bool is_key = stg_starts_with(name, "aws_");
+    bool nested = parser->parent && indent > parser->parent_indent && !is_key;
     if (!nested) {
-        parser->parent = *value ? NULL : name;
+        parser->parent = *value || is_key ? NULL : name;
         parser->parent_indent = indent;
     }
     STG_AUTO_FREE char *full = nested ? stg_format("%s.%s", parser->parent, name) : stg_copy(name);
@@ -79,7 +90,7 @@ static bool take_line(struct parser *parser, char *line)
     line = stg_trim(line);
     if (*line == '[')
         return take_section(parser, line);
-    return !*line || !parser->inside || take_setting(parser, line, indent);
+    return !*line || (parser->begun && (!parser->inside || take_setting(parser, line, indent)));
 }
 
 int stg_s3_profile_parse(struct stg_s3_profile *profile, const char *label, const char *text,
@@ -88,10 +99,12 @@ int stg_s3_profile_parse(struct stg_s3_profile *profile, const char *label, cons
     struct parser parser = { .profile = profile, .kind = kind, .name = name };
     STG_AUTO_FREE char *copy = stg_copy(stg_starts_with(text, "\xEF\xBB\xBF") ? text + 3 : text);
     char *rest = copy;
-    for (unsigned number = 1; rest; number++)
-        if (!take_line(&parser, strsep(&rest, "\n")))
+    for (unsigned number = 1; *rest; number++)
+        if (!take_line(&parser, stg_take_line(&rest)))
             return stg_fail(err, EINVAL, "correct that line; a value must be on one line",
-                            "%s:%u: expected [profile] or name = value", label, number);
+                            "%s:%u: expected %s", label, number,
+                            parser.begun ? "[profile] or name = value"
+                                         : "a heading like [default]");
     return 0;
 }
 

@@ -94,8 +94,10 @@ TEST(a_wrong_setting_is_named_and_no_secret_is)
         { "", KEYS "AWS_ENDPOINT_URL=http://u:hunter2@h", "user name", EINVAL },
         { "credentials_file = ^/absent", KEYS, "absent: No such file", EINVAL },
         { "credentials_file = ^/wrapped", KEYS, "wrapped:3: expected", EINVAL },
+        { "credentials_file = ^/headless", KEYS, "headless:2: expected a heading", EINVAL },
     };
     write_profiles();
+    put_file("^/headless", "\r\naws_secret_access_key = hunter2\r\n");
     put_file("^/wrapped", "[default]\naws_session_token = abc\nhunter2\n");
     EACH (it, cases) {
         struct stg_s3_settings *settings = NULL;
@@ -109,6 +111,8 @@ TEST(a_profile_reads_the_same_however_it_was_saved)
 {
     static const char *const forms[] = {
         "[lab]\nkey=a/+#b==",
+        "; it's old\r[other]\rkey = no\r[lab]\rkey = a/+#b==\r",
+        "[lab]\naws_session_token =\n key = a/+#b==\n",
         "\xef\xbb\xbf[profile lab]\r\nKEY : a/+#b== ; why\r\n",
         "[other]\nnot a setting\n[ profile \"lab\" ] # why\n\tkey = 'a/+#b=='\n[lab2]\nkey = no\n",
         "[lab]\nkey = old\ns3 =\n  key = nested\nkey = a/+#b==\xc2\xa0\n",
@@ -119,6 +123,16 @@ TEST(a_profile_reads_the_same_however_it_was_saved)
         assert_ok(stg_s3_profile_parse(&profile, "f", *it, "profile", "lab", &err));
         assert_string_equal(stg_s3_profile_get(&profile, "key"), "a/+#b==");
     }
+}
+
+TEST(a_command_keeps_its_quotes_and_default_has_any_case)
+{
+    STG_AUTO(stg_s3_profile_clear) struct stg_s3_profile profile = { 0 };
+    struct stg_error err;
+    const char *text = "[Default]\ncredential_process = \"/my tool\" \"a ; #b\" ; why\n";
+    assert_ok(stg_s3_profile_parse(&profile, "f", text, "profile", "default", &err));
+    assert_string_equal(stg_s3_profile_get(&profile, "credential_process"),
+                        "\"/my tool\" \"a ; #b\"");
 }
 
 TEST(a_damaged_profile_is_read_or_refused_without_being_quoted)
@@ -183,6 +197,7 @@ int main(void)
         scratch_test(trust_comes_from_the_most_particular_setting),
         scratch_test(a_wrong_setting_is_named_and_no_secret_is),
         cmocka_unit_test(a_profile_reads_the_same_however_it_was_saved),
+        cmocka_unit_test(a_command_keeps_its_quotes_and_default_has_any_case),
         cmocka_unit_test(a_damaged_profile_is_read_or_refused_without_being_quoted),
         scratch_test(the_bucket_is_in_the_host_only_where_that_is_safe),
         scratch_test(a_description_says_where_and_whose_keys),
