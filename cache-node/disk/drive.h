@@ -24,7 +24,7 @@ struct stg_drive_watcher {
     void *context;
 };
 
-/* The first four fields never change. */
+/* The first four fields never change once the node serves. */
 struct stg_drive {
     char *path;
     struct stg_id_text id; /* "" if it could not be opened */

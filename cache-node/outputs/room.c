@@ -77,7 +77,11 @@ bool stg_depot_make_room(struct stg_vault *vault, struct stg_depot *depot, uint6
     if (more_bytes > (clean ? stg_space_for_clean(&space) : stg_space_for_dirty(&space)))
         return false;
     uint64_t excess = stg_space_excess(&space, more_bytes);
-    return excess == 0 || evict_oldest(vault, depot, excess) == 0;
+    if (excess > 0 && evict_oldest(vault, depot, excess) > 0)
+        return false;
+    if (!clean && more_bytes > 0) /* whoever still waits says so again within AWAIT_MS */
+        depot->wanted_bytes = 0;
+    return true;
 }
 
 int stg_vault_admit_blob(struct stg_vault *vault, struct stg_error *err)
@@ -158,8 +162,10 @@ void stg_vault_reserve(struct stg_vault *vault, const char *drive, uint64_t byte
          depot++) {
         if (strcmp(depot->drive->id.text, drive) != 0 || bytes == depot->reserved_bytes)
             continue;
-        if (bytes < depot->reserved_bytes)
+        if (bytes < depot->reserved_bytes) {
+            vault->progress_ms = stg_now_ms();
             pthread_cond_broadcast(&vault->room_freed);
+        }
         depot->reserved_bytes = bytes;
         if (depot->clean_bytes > 0)
             stg_crew_call(&vault->keeper);

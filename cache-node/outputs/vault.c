@@ -40,12 +40,15 @@ static struct stg_vault *make(const struct stg_config *config, struct stg_shelf 
 }
 
 /* Any failure but a newer format costs only that drive. */
-static int load(struct stg_vault *vault, struct stg_error *err)
+static int load(struct stg_vault *vault, const struct stg_drive_list *drives, struct stg_error *err)
 {
     STG_LOCKED(&vault->lock);
     for (size_t i = 0; i < vault->depot_count; i++) {
-        if (stg_depot_load(vault, &vault->depots[i], err) == -EPROTONOSUPPORT)
+        struct stg_depot *depot = &vault->depots[i];
+        if (stg_depot_load(vault, depot, err) == -EPROTONOSUPPORT)
             return -EPROTONOSUPPORT;
+        if (drives->items[i].size_bytes == 0) /* half of what would be free with no cache */
+            depot->drive->capacity_bytes += (depot->dirty_bytes + depot->clean_bytes) / 2;
     }
     return 0;
 }
@@ -54,7 +57,7 @@ int stg_vault_open(const struct stg_config *config, struct stg_shelf *shelf, str
                    struct stg_error *err)
 {
     STG_AUTO(stg_vault_closep) struct stg_vault *vault = make(config, shelf);
-    int rc = load(vault, err);
+    int rc = load(vault, &config->cache.drives, err);
     if (rc == 0)
         *out = STG_TAKE(vault);
     return rc;
