@@ -58,7 +58,7 @@ int stg_vault_snapshot(struct stg_vault *vault, const struct stg_id *id, uint64_
                        struct stg_snapshot *out, struct stg_error *err)
 {
     STG_LOCKED(&vault->lock);
-    struct stg_blob_state state;
+    struct stg_blob_state state = { 0 };
     STG_AUTO_CLOSE int fd = stg_blob_open_to_read(vault, id, 0, &state, err);
     if (fd < 0)
         return fd;

@@ -110,7 +110,7 @@ int stg_blob_send_read(struct stg_link *link, const struct stg_blob_read *read,
 ssize_t stg_blob_receive_read(struct stg_link *link, const struct stg_blob_read *read,
                               uint8_t *buffer, struct stg_error *err)
 {
-    struct stg_blob_state state;
+    struct stg_blob_state state = { 0 };
     int rc = take_state(link, &state, err);
     if (rc < 0)
         return rc;
@@ -182,7 +182,7 @@ static int conclude(struct stg_link *link, const struct stg_error *failure, stru
 int stg_blob_push(struct stg_link *link, const struct stg_blob_push *push, int fd,
                   struct stg_error *err)
 {
-    struct stg_blob_state held;
+    struct stg_blob_state held = { 0 };
     int rc = call(link,
                   REQUEST(PUSH, .blob = push->blob, .generation = push->generation,
                           .size = push->size, .mtime_ns = push->mtime_ns, .label = push->label,

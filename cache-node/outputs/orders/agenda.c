@@ -243,7 +243,8 @@ static void announce_stop(struct stg_agenda *agenda)
 {
     STG_LOCKED(&agenda->lock);
     struct item *item;
-    agenda->stopping = agenda->workshop.closing = true;
+    agenda->stopping = true;
+    agenda->workshop.closing = true;
     TAILQ_FOREACH (item, &agenda->lists[RUNNING], link)
         item->cancelled = true;
     stg_crew_dismiss(&agenda->crew);
