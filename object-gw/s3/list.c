@@ -152,6 +152,14 @@ static int visit_item(const struct lister *lister, const struct stg_s3_item *ite
 static int turn_page(struct lister *lister, struct stg_error *err)
 {
     struct stg_s3_page *page = &lister->page;
+    if (page->by_marker && page->count == 0 && lister->one_level) {
+        /* A page of folders has no key to go on from, so list what is in them too. */
+        if (!lister->by_marker)
+            free(STG_TAKE(lister->position));
+        lister->one_level = false;
+        lister->by_marker = true;
+        return 0;
+    }
     if (lister->by_marker && !page->next && page->count > 0)
         page->next = stg_copy(page->items[page->count - 1].key);
     const char *next = page->next;

@@ -99,20 +99,30 @@ static bool decode_key(char *key)
     return had_nul;
 }
 
+/* SeaweedFS's token is a key, with U+FFFD for what XML cannot hold. It would skip what follows. */
+static bool drop_if_garbled(char **position)
+{
+    bool garbled = *position && strstr(*position, "\xEF\xBF\xBD");
+    if (garbled)
+        replace(position, "");
+    return garbled;
+}
+
 static void settle(struct parser *parser)
 {
     struct stg_s3_page *page = parser->page;
     for (size_t i = 0; i < page->count && parser->encoded; i++)
         page->items[i].had_nul = decode_key(page->items[i].key);
+    parser->has_marker |= drop_if_garbled(&page->next);
+    parser->has_marker |= drop_if_garbled(&parser->next_marker);
     if (page->next || !(parser->has_marker || parser->next_marker))
         return;
     page->by_marker = true;
     if (parser->next_marker && parser->encoded)
         decode_key(parser->next_marker);
-    if (parser->next_marker)
-        page->next = STG_TAKE(parser->next_marker);
-    else if (page->count > 0)
-        page->next = stg_copy(page->items[page->count - 1].key);
+    /* The last key comes first, as some stores do not encode <NextMarker> when they say they do. */
+    page->next = page->count > 0 ? stg_copy(page->items[page->count - 1].key)
+                                 : STG_TAKE(parser->next_marker);
 }
 
 static bool could_begin_xml(const char *body, size_t size)

@@ -45,7 +45,8 @@ def test_a_large_object_comes_in_ranges_that_each_name_its_etag(sandbox, proxy, 
 
 
 def test_awkward_keys_keep_every_byte(sandbox, bucket):
-    names = ["a+b", "a b", "a%20b", "50%", "é日本", "&<>\"'", "?#=", "\x03\r\n", "a\\b", " ~ "]
+    names = ["a+b", "a b", "a%20b", "50%", "é日本", "&<>\"'", "?#=", "\x03\r\n", " ~ "]
+    names += [] if bucket.server.kind == "seaweedfs" else ["a\\b"]  # which it would store as a/b
     files = {name: name.encode() for name in names} | {"_SUCCESS": b""}
     sandbox.env |= bucket.env
     assert probe(sandbox, bucket.put_all("d +%/", files), page_size=1).files == files
@@ -111,7 +112,8 @@ def test_an_object_replaced_between_two_halves_is_not_mixed(sandbox, proxy, buck
 
 def test_an_object_deleted_after_listing_is_named(sandbox, proxy, bucket, source):
     proxy.at_read(1, lambda: bucket.delete("d/a.tar"))
-    assert "d/a.tar: the object was deleted" in probe(sandbox, source, expect=1).message
+    message = probe(sandbox, source, expect=1).message
+    assert "d/a.tar: the object was" in message and "deleted after it was listed" in message
 
 
 @pytest.mark.parametrize(

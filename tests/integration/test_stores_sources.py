@@ -164,6 +164,15 @@ def test_only_the_last_page_ends_a_listing(sandbox, proxy):
     assert probe(sandbox, "s3://paper/d/", read=False).sizes == {"1": 1, "2": 1}
 
 
+def test_a_token_that_the_store_garbled_is_not_followed(sandbox, proxy):
+    pages = {
+        None: listing_page({"d/\x03": b"x"}, token("d/\ufffd")),
+        "d/\x03": listing_page({"d/a": b"x"}),
+    }
+    proxy.intercept(lambda request, _: pages[request.query.get("marker")], when=is_listing)
+    assert probe(sandbox, "s3://paper/d/", read=False).sizes == {"\x03": 1, "a": 1}
+
+
 def test_a_store_with_only_the_first_version_of_listing_is_paged_by_marker(sandbox, proxy):
     pages = {None: listing_page({"d/a b": b"x"}, "<Marker/>"), "d/a b": listing_page({"d/c": b"x"})}
     proxy.intercept(lambda request, _: pages[request.query.get("marker")], when=is_listing)
@@ -184,6 +193,8 @@ def test_a_store_that_refuses_newer_listings_is_asked_the_old_way(
     proxy.fail(status, code, when=lambda request: unknown & request.query.keys())
     assert probe(sandbox, bucket.put_all("d/", files), page_size=2).files == files
     assert [request.status for request in proxy.listings].count(status) == len(unknown)
+    bucket.put_all("d/", {f"b+{n}/deeper": b"y" for n in range(4)})
+    assert probe(sandbox, bucket.url("d/*"), page_size=2).files == files
 
 
 @pytest.mark.parametrize(
