@@ -7,6 +7,8 @@
 #include <string.h>
 
 #define USUAL_GROUPS 128
+#define FLAGS_FIELD 7  /* of /proc/PID/stat, counted from the name */
+#define FLAG_EXITING 4 /* PF_EXITING */
 
 void stg_caller_clear(struct stg_caller *caller)
 {
@@ -25,29 +27,53 @@ static void load_groups(struct stg_caller *caller)
     caller->group_count = (size_t)STG_MAX(count, 0);
 }
 
-bool stg_caller_may_read(struct stg_caller *caller, const struct stg_known_dataset *dataset)
+static bool is_among(struct stg_caller *caller, const struct stg_readers *people)
 {
     const struct fuse_ctx *context = fuse_req_ctx(caller->request);
-    if (stg_readers_admit(&dataset->readers, context->uid, &context->gid, 1))
+    if (stg_readers_admit(people, context->uid, &context->gid, 1))
         return true;
-    if (dataset->readers.gids.count == 0)
+    if (people->gids.count == 0)
         return false;
     if (!caller->groups)
         load_groups(caller);
-    return stg_readers_admit(&dataset->readers, context->uid, caller->groups, caller->group_count);
+    return stg_readers_admit(people, context->uid, caller->groups, caller->group_count);
+}
+
+bool stg_caller_may_read(struct stg_caller *caller, const struct stg_known_dataset *dataset)
+{
+    return is_among(caller, &dataset->readers);
+}
+
+bool stg_caller_may_write(struct stg_caller *caller, const struct stg_known_output *output)
+{
+    return is_among(caller, &output->writers);
+}
+
+/* The caller frees the text, which is empty if the process has gone. */
+static char *read_proc(fuse_req_t request, const char *name)
+{
+    char path[48];
+    snprintf(path, sizeof path, "/proc/%d/%s", (int)fuse_req_ctx(request)->pid, name);
+    char *text = NULL;
+    struct stg_error ignored;
+    size_t size;
+    return stg_read_file(path, 1 << 20, &text, &size, &ignored) < 0 ? stg_copy("") : text;
 }
 
 bool stg_caller_is_dying(fuse_req_t request)
 {
     static const char label[] = "\nSigPnd:";
-    char path[48];
-    snprintf(path, sizeof path, "/proc/%d/status", (int)fuse_req_ctx(request)->pid);
-    STG_AUTO_FREE char *status = NULL;
-    struct stg_error ignored;
-    size_t size;
-    if (stg_read_file(path, 1 << 20, &status, &size, &ignored) < 0)
-        return false;
+    STG_AUTO_FREE char *status = read_proc(request, "status");
     /* The kernel marks every thread of a process that a signal ends with a pending SIGKILL. */
     const char *line = strstr(status, label);
     return line && strtoull(line + strlen(label), NULL, 16) & (1ULL << (SIGKILL - 1));
+}
+
+bool stg_caller_is_exiting(fuse_req_t request)
+{
+    STG_AUTO_FREE char *status = read_proc(request, "stat");
+    const char *field = strrchr(status, ')'); /* the name before it may hold anything */
+    for (int i = 0; field && i < FLAGS_FIELD; i++)
+        field = strchr(field + 1, ' ');
+    return field && strtoul(field, NULL, 10) & FLAG_EXITING;
 }

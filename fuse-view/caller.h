@@ -16,7 +16,11 @@ void stg_caller_clear(struct stg_caller *caller);
 #define STG_AUTO_CALLER STG_AUTO(stg_caller_clear)
 
 bool stg_caller_may_read(struct stg_caller *caller, const struct stg_known_dataset *dataset);
+bool stg_caller_may_write(struct stg_caller *caller, const struct stg_known_output *output);
 
 /* Whether a fatal signal is waiting for the caller. An interrupted request alone says too little:
  * any signal interrupts, and failing a page fault for one would raise SIGBUS. */
 bool stg_caller_is_dying(fuse_req_t request);
+
+/* Whether the caller is closing its files on the way out, when no signal reaches it any more. */
+bool stg_caller_is_exiting(fuse_req_t request);

@@ -2,6 +2,7 @@
 #include "caller.h"
 #include "node.h"
 #include "passthrough.h"
+#include "shared.h"
 
 #include <errno.h>
 #include <stdatomic.h>
@@ -18,12 +19,10 @@ struct stg_open_file {
 
 int stg_view_init_files(struct stg_view *view, struct stg_error *err)
 {
-    void *files = mmap(NULL, FILES_BYTES, PROT_READ | PROT_WRITE,
-                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (files == MAP_FAILED)
-        return stg_fail(err, errno, NULL, "cannot make room for open files: %m");
+    void *files = NULL;
+    int rc = stg_sparse_new(FILES_BYTES, &files, err);
     view->files = files;
-    return 0;
+    return rc;
 }
 
 static void let_go(struct stg_open_file *file)
@@ -109,7 +108,8 @@ void stg_view_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *fil
     file->fh = handle;
     file->keep_cache = backing_id == 0; /* the kernel refuses it together with passthrough */
     file->noflush = true;               /* so that close, and exit, never wait for us */
-    if (stg_passthrough_reply_open(request, file, backing_id) < 0)
+    stg_passthrough_use(file, backing_id);
+    if (fuse_reply_open(request, file) < 0)
         close_handle(view, handle);
 }
 

@@ -5,8 +5,6 @@
 #include <linux/posix_acl.h>
 #include <linux/posix_acl_xattr.h>
 
-#define MAY_ENTER (ACL_READ | ACL_EXECUTE)
-
 /* Root passes any gate, and the owner has the mode's own bits. */
 static bool needs_entry(const struct stg_gate *gate, uint32_t uid)
 {
@@ -31,6 +29,17 @@ struct stg_gate stg_gate_of(const struct stg_known_dataset *dataset)
     return gate;
 }
 
+struct stg_gate stg_gate_of_output(const struct stg_known_output *output)
+{
+    const struct stg_readers *writers = &output->writers;
+    struct stg_gate gate = stg_gate_of(&output->dataset);
+    bool shared = writers->all || writers->gids.count > 0;
+    for (size_t i = 0; i < writers->uids.count; i++)
+        shared |= needs_entry(&gate, writers->uids.items[i]);
+    gate.mode |= shared ? (gate.mode & 0444) >> 1 : 0200;
+    return gate;
+}
+
 static void put_entry(struct stg_writer *out, unsigned tag, unsigned rights, uint32_t id)
 {
     stg_put_le(out, tag, 2);
@@ -38,26 +47,25 @@ static void put_entry(struct stg_writer *out, unsigned tag, unsigned rights, uin
     stg_put_le(out, id, 4);
 }
 
-uint8_t *stg_gate_acl(const struct stg_known_dataset *dataset, size_t *size)
+uint8_t *stg_gate_acl(const struct stg_gate *gate, const struct stg_readers *readers, size_t *size)
 {
-    const struct stg_readers *readers = &dataset->readers;
-    const struct stg_gate gate = stg_gate_of(dataset);
-    if (!gate.needs_acl)
+    if (!gate->needs_acl)
         return NULL;
+    const unsigned rights = gate->mode >> 3 & 7;
     size_t entries = readers->uids.count + readers->gids.count + 4;
     struct stg_writer out = { .len = sizeof(struct posix_acl_xattr_header) +
                                      entries * sizeof(struct posix_acl_xattr_entry) };
     out.buf = stg_alloc(1, out.len);
     stg_put_le(&out, POSIX_ACL_XATTR_VERSION, 4);
-    put_entry(&out, ACL_USER_OBJ, MAY_ENTER, ACL_UNDEFINED_ID);
+    put_entry(&out, ACL_USER_OBJ, gate->mode >> 6 & 7, ACL_UNDEFINED_ID);
     for (size_t i = 0; i < readers->uids.count; i++) {
-        if (needs_entry(&gate, readers->uids.items[i]))
-            put_entry(&out, ACL_USER, MAY_ENTER, readers->uids.items[i]);
+        if (needs_entry(gate, readers->uids.items[i]))
+            put_entry(&out, ACL_USER, rights, readers->uids.items[i]);
     }
-    put_entry(&out, ACL_GROUP_OBJ, readers->gids.count > 0 ? MAY_ENTER : 0, ACL_UNDEFINED_ID);
+    put_entry(&out, ACL_GROUP_OBJ, readers->gids.count > 0 ? rights : 0, ACL_UNDEFINED_ID);
     for (size_t i = 1; i < readers->gids.count; i++)
-        put_entry(&out, ACL_GROUP, MAY_ENTER, readers->gids.items[i]);
-    put_entry(&out, ACL_MASK, MAY_ENTER, ACL_UNDEFINED_ID);
+        put_entry(&out, ACL_GROUP, rights, readers->gids.items[i]);
+    put_entry(&out, ACL_MASK, rights, ACL_UNDEFINED_ID);
     put_entry(&out, ACL_OTHER, 0, ACL_UNDEFINED_ID);
     *size = out.pos;
     return out.buf;

@@ -18,5 +18,8 @@ struct stg_gate {
 
 struct stg_gate stg_gate_of(const struct stg_known_dataset *dataset);
 
+/* Where others than its owner may write, the kernel lets every reader try, and the view decides. */
+struct stg_gate stg_gate_of_output(const struct stg_known_output *output);
+
 /* The value of system.posix_acl_access, which the caller frees; or NULL if none is needed. */
-uint8_t *stg_gate_acl(const struct stg_known_dataset *dataset, size_t *size);
+uint8_t *stg_gate_acl(const struct stg_gate *gate, const struct stg_readers *readers, size_t *size);

@@ -2,15 +2,23 @@
  *
  * A version never changes, so its files need no record: an id is the slot of a top-level name in
  * table.h and a place in that version's manifest. Memory therefore does not grow with the number
- * of files that the kernel has looked up. Ids with the top bit set are not in use. */
+ * of files that the kernel has looked up. Ids with the top bit set belong to outputs. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #define STG_SLOT_BITS 23
 #define STG_ENTRY_BITS 25
 #define STG_DETAIL_BITS 13
 #define STG_DETAIL_MAX ((1U << STG_DETAIL_BITS) - 1)
+
+#define STG_OUTPUT_ID_BIT (UINT64_C(1) << 63)
+
+static inline bool stg_is_output_id(uint64_t id)
+{
+    return id & STG_OUTPUT_ID_BIT;
+}
 
 enum stg_id_kind { STG_ID_ROOT, STG_ID_LINK, STG_ID_FOLDER, STG_ID_FILE };
 

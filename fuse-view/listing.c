@@ -2,39 +2,11 @@
  * an open folder needs no state, and its listing is stable while names come and go. */
 #include "caller.h"
 #include "node.h"
+#include "outputs/outputs.h"
+#include "page.h"
 
 #include <errno.h>
-
-#define DOTS 2 /* "." and ".." take the first offsets */
-
-struct page {
-    fuse_req_t request;
-    bool plus;
-    char *buffer;
-    size_t size;
-    size_t used;
-};
-
-/* False once the page is full. An entry whose ino is 0 is listed without being looked up. */
-static bool add(struct page *page, const char *name, const struct fuse_entry_param *entry,
-                uint64_t next_offset)
-{
-    char *at = page->buffer + page->used;
-    size_t room = page->size - page->used;
-    size_t size =
-        page->plus
-            ? fuse_add_direntry_plus(page->request, at, room, name, entry, (off_t)next_offset)
-            : fuse_add_direntry(page->request, at, room, name, &entry->attr, (off_t)next_offset);
-    if (size <= room)
-        page->used += size;
-    return size <= room;
-}
-
-static bool add_dots(struct page *page, uint64_t offset, struct stat self, struct stat parent)
-{
-    return (offset > 0 || add(page, ".", &(struct fuse_entry_param){ .attr = self }, 1)) &&
-           (offset > 1 || add(page, "..", &(struct fuse_entry_param){ .attr = parent }, 2));
-}
+#include <string.h>
 
 static void give_slots(struct stg_view *view, const struct stg_namespace *names)
 {
@@ -44,9 +16,24 @@ static void give_slots(struct stg_view *view, const struct stg_namespace *names)
         for (size_t j = 0; j < dataset->version_count; j++)
             stg_node_slot(view, dataset, &dataset->versions[j]);
     }
+    for (size_t i = 0; i < names->output_count; i++) {
+        struct stg_top top = { .ref.version = -(int64_t)names->outputs[i].id };
+        memcpy(top.ref.name, names->outputs[i].dataset.name, sizeof top.ref.name);
+        stg_table_slot(view->table, &top);
+    }
 }
 
-static void list_top(struct stg_view *view, struct page *page, uint64_t offset)
+static bool add_output(struct stg_page *page, struct stg_caller *caller,
+                       const struct stg_known_output *output, uint64_t next_offset)
+{
+    if (!output || !stg_caller_may_read(caller, &output->dataset))
+        return true;
+    const struct fuse_entry_param entry = { .attr = { .st_ino = output->root,
+                                                      .st_mode = S_IFDIR } };
+    return stg_page_add(page, output->dataset.name, &entry, next_offset);
+}
+
+static void list_top(struct stg_view *view, struct stg_page *page, uint64_t offset)
 {
     STG_AUTO_CALLER struct stg_caller caller = { .request = page->request };
     if (offset == 0)
@@ -55,16 +42,22 @@ static void list_top(struct stg_view *view, struct page *page, uint64_t offset)
     if (offset == 0)
         give_slots(view, node.names);
     const struct stat root = stg_node_describe_root(view);
-    bool room = add_dots(page, offset, root, root);
+    bool room = stg_page_add_dots(page, offset, root, root);
     struct stg_top top;
-    for (uint32_t slot = (uint32_t)(STG_MAX(offset, DOTS) - DOTS + 1);
+    for (uint32_t slot = (uint32_t)(STG_MAX(offset, STG_DOTS) - STG_DOTS + 1);
          room && stg_table_top(view->table, slot, &top); slot++) {
+        if (top.ref.version < 0) {
+            room = add_output(page, &caller, stg_namespace_output(node.names, -top.ref.version),
+                              STG_DOTS + slot);
+            continue;
+        }
         const struct stg_node_id id = { top.ref.version ? STG_ID_FOLDER : STG_ID_LINK, slot, 0, 0 };
         if (stg_node_find(view, stg_node_id_pack(id), &node) < 0 ||
             !stg_caller_may_read(&caller, node.dataset))
             continue;
         const struct fuse_entry_param entry = { .attr = stg_node_describe(&node).attr };
-        room = add(page, stg_top_name(top.ref.name, top.ref.version).text, &entry, DOTS + slot);
+        room = stg_page_add(page, stg_top_name(top.ref.name, top.ref.version).text, &entry,
+                            STG_DOTS + slot);
     }
 }
 
@@ -77,23 +70,24 @@ static struct stat parent_attributes(struct stg_view *view, const struct stg_nod
     return stg_node_describe(&parent).attr;
 }
 
-static int list_inside(struct stg_view *view, struct page *page, fuse_ino_t id, uint64_t offset)
+static int list_inside(struct stg_view *view, struct stg_page *page, fuse_ino_t id, uint64_t offset)
 {
     STG_AUTO_NODE struct stg_node folder = { 0 };
     int rc = stg_node_enter(view, id, &folder);
     if (rc < 0)
         return rc;
-    bool room = offset >= DOTS || add_dots(page, offset, stg_node_describe(&folder).attr,
-                                           parent_attributes(view, &folder));
+    bool room =
+        offset >= STG_DOTS || stg_page_add_dots(page, offset, stg_node_describe(&folder).attr,
+                                                parent_attributes(view, &folder));
     const struct stg_place within = stg_node_place(&folder);
     struct stg_place place;
     char name[256];
-    for (uint64_t position = STG_MAX(offset, DOTS) - DOTS;
+    for (uint64_t position = STG_MAX(offset, STG_DOTS) - STG_DOTS;
          room && stg_manifest_child(folder.manifest, &within, position, &place, name);
          position = place.end) {
         const struct stg_node child = stg_node_at(view, &folder, &place);
         const struct fuse_entry_param entry = stg_node_describe(&child);
-        room = add(page, name, &entry, DOTS + place.end);
+        room = stg_page_add(page, name, &entry, STG_DOTS + place.end);
         if (place.is_folder) /* finding its end took a search */
             stg_volume_note_search(folder.version->volume);
     }
@@ -104,7 +98,7 @@ static void list(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset, b
 {
     struct stg_view *view = fuse_req_userdata(request);
     STG_AUTO_FREE char *buffer = stg_resize(NULL, size, 1);
-    struct page page = { .request = request, .plus = plus, .buffer = buffer, .size = size };
+    struct stg_page page = { .request = request, .plus = plus, .buffer = buffer, .size = size };
     int rc = 0;
     if (id == FUSE_ROOT_ID)
         list_top(view, &page, (uint64_t)offset);

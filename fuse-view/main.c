@@ -1,5 +1,6 @@
-/* shardstage-fuse - shows the datasets as files. docs/mount.md describes the mount. */
+/* shardstage-fuse - shows datasets and outputs as files. docs/mount.md describes the mount. */
 #include "mountpoint.h"
+#include "outputs/outputs.h"
 #include "session.h"
 #include "shardstage/api.h"
 #include "shardstage/daemon.h"
@@ -15,11 +16,14 @@ static void stop(void *state)
     struct daemon *daemon = state;
     struct stg_view *view = &daemon->view;
     /* Waiting requests are answered first, while there is a connection to answer them on. */
+    if (view->outputs)
+        stg_outputs_stop(view->outputs);
     if (view->reader)
         stg_reader_stop(view->reader);
     if (view->mirror)
         stg_mirror_stop(view->mirror);
     stg_session_end(&daemon->session);
+    stg_outputs_free(view->outputs);
     stg_view_free_files(view);
     stg_reader_free(view->reader);
     stg_mirror_close(view->mirror);
@@ -44,7 +48,9 @@ static int assemble(struct daemon *daemon, const struct stg_key *key, struct stg
         stg_table_new(&view->table, err) < 0 || stg_view_init_files(view, err) < 0 ||
         stg_mirror_open(config, key, &view->mirror, err) < 0 ||
         stg_reader_new(config, key, view->mirror, &view->reader, err) < 0 ||
-        stg_session_mount(&daemon->session, err) < 0 || follow_orchestrator(view, err) < 0)
+        stg_outputs_new(view, key, &view->outputs, err) < 0 ||
+        stg_session_mount(&daemon->session, err) < 0 || follow_orchestrator(view, err) < 0 ||
+        stg_outputs_start(view->outputs, err) < 0)
         return -err->code;
     return stg_session_serve(&daemon->session, err);
 }
@@ -70,7 +76,9 @@ static int start(const struct stg_config *config, const struct stg_key *key, voi
 
 static void reload(void *state, const struct stg_config *config)
 {
-    stg_reader_reload(((struct daemon *)state)->view.reader, config);
+    struct daemon *daemon = state;
+    stg_reader_reload(daemon->view.reader, config);
+    stg_outputs_reload(daemon->view.outputs, config);
 }
 
 int main(int argc, char **argv)

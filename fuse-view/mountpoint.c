@@ -117,6 +117,17 @@ int stg_mountpoint_prepare(const char *path, struct stg_error *err)
     return 0;
 }
 
+int stg_mountpoint_set_read_only(const char *path, dev_t device, bool read_only)
+{
+    if (stg_mountpoint_device(path) != device)
+        return -ENODEV;
+    STG_AUTO_CLOSE int fd = fspick(AT_FDCWD, path, FSPICK_CLOEXEC);
+    if (fd < 0 || fsconfig(fd, FSCONFIG_SET_FLAG, read_only ? "ro" : "rw", NULL, 0) < 0 ||
+        fsconfig(fd, FSCONFIG_CMD_RECONFIGURE, NULL, NULL, 0) < 0)
+        return -errno;
+    return 0;
+}
+
 void stg_mountpoint_raise_read_ahead(dev_t device)
 {
     char path[64];

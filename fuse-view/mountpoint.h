@@ -4,6 +4,7 @@
 
 #include "shardstage/error.h"
 
+#include <stdbool.h>
 #include <sys/types.h>
 
 /* Clears a dead mount and creates the folder. EBUSY for a live mount, ENODEV without FUSE. */
@@ -11,6 +12,10 @@ int stg_mountpoint_prepare(const char *path, struct stg_error *err);
 
 /* The device of what is mounted there, or 0. */
 dev_t stg_mountpoint_device(const char *path);
+
+/* Switches the file system, and so all of its bind mounts, if it is still the one at path. Needs
+ * root. Returns 0 or a negative errno. */
+int stg_mountpoint_set_read_only(const char *path, dev_t device, bool read_only);
 
 /* Raises the kernel's read-ahead, where that is allowed. The kernel resets it at INIT. */
 void stg_mountpoint_raise_read_ahead(dev_t device);

@@ -2,12 +2,14 @@
 #include "caller.h"
 #include "gate.h"
 #include "node.h"
+#include "outputs/outputs.h"
 
 #include <errno.h>
 #include <limits.h>
 #include <string.h>
 
 #define STATFS_BLOCK_BYTES 4096
+#define HANDED_OVER 1 /* the request is another's to answer */
 
 static bool find_top(struct stg_view *view, const struct stg_ref *ref, struct stg_node *node)
 {
@@ -41,6 +43,15 @@ static int find_visible_top(struct stg_view *view, struct stg_caller *caller,
     return may_see(view, caller, node) ? 0 : -ENOENT;
 }
 
+static int find_any_top(fuse_req_t request, struct stg_caller *caller, const struct stg_ref *ref,
+                        struct stg_node *node)
+{
+    int rc = find_visible_top(fuse_req_userdata(request), caller, ref, node);
+    const struct stg_known_output *output =
+        rc == -ENOENT && !ref->version ? stg_namespace_output_named(node->names, ref->name) : NULL;
+    return output && stg_output_lookup_top(caller, output) ? HANDED_OVER : rc;
+}
+
 static int lookup_top(fuse_req_t request, const char *name, struct fuse_entry_param *out)
 {
     struct stg_view *view = fuse_req_userdata(request);
@@ -51,16 +62,16 @@ static int lookup_top(fuse_req_t request, const char *name, struct fuse_entry_pa
     if (stg_ref_parse(name, &ref, &err) < 0 ||
         strcmp(name, stg_top_name(ref.name, ref.version).text) != 0)
         return -ENOENT;
-    int rc = find_visible_top(view, &caller, &ref, &node);
+    int rc = find_any_top(request, &caller, &ref, &node);
     if (rc == -ENOENT) {
         bool sure = stg_mirror_sync(view->mirror);
-        rc = find_visible_top(view, &caller, &ref, &node);
+        rc = find_any_top(request, &caller, &ref, &node);
         if (rc == -ENOENT && !sure) {
             stg_error_set(&err, EIO, NULL, "cannot ask the orchestrator whether %s exists", name);
             return stg_view_complain(view, &err);
         }
     }
-    if (rc < 0)
+    if (rc != 0)
         return rc;
     stg_table_count_lookups(view->table, node.id.slot, 1);
     *out = stg_node_describe(&node);
@@ -92,7 +103,7 @@ void stg_view_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
                  : lookup_inside(fuse_req_userdata(request), parent, name, &entry);
     if (rc < 0)
         fuse_reply_err(request, -rc);
-    else
+    else if (rc != HANDED_OVER)
         fuse_reply_entry(request, &entry);
 }
 
@@ -138,17 +149,30 @@ void stg_view_readlink(fuse_req_t request, fuse_ino_t id)
         fuse_reply_readlink(request, stg_top_name(link.dataset->name, link.version->number).text);
 }
 
-void stg_view_getxattr(fuse_req_t request, fuse_ino_t id, const char *name, size_t size)
+static int top_acl(struct stg_view *view, fuse_ino_t id, uint8_t **acl, size_t *size)
 {
     STG_AUTO_NODE struct stg_node node = { .id = stg_node_id_unpack(id) };
+    if (stg_is_output_id(id)) {
+        *acl = stg_output_acl(view->outputs, id, size);
+        return 0;
+    }
+    if (node.id.kind != STG_ID_FOLDER || !stg_node_is_top(node.id))
+        return 0;
+    int rc = stg_node_find(view, id, &node);
+    if (rc < 0)
+        return rc;
+    const struct stg_gate gate = stg_gate_of(node.dataset);
+    *acl = stg_gate_acl(&gate, &node.dataset->readers, size);
+    return 0;
+}
+
+void stg_view_getxattr(fuse_req_t request, fuse_ino_t id, const char *name, size_t size)
+{
     STG_AUTO_FREE uint8_t *acl = NULL;
     size_t acl_size = 0;
-    int rc = 0;
-    if (node.id.kind == STG_ID_FOLDER && stg_node_is_top(node.id) &&
-        strcmp(name, "system.posix_acl_access") == 0) {
-        rc = stg_node_find(fuse_req_userdata(request), id, &node);
-        acl = rc < 0 ? NULL : stg_gate_acl(node.dataset, &acl_size);
-    }
+    int rc = strcmp(name, "system.posix_acl_access") == 0
+                 ? top_acl(fuse_req_userdata(request), id, &acl, &acl_size)
+                 : 0;
     if (!acl)
         fuse_reply_err(request, rc < 0 ? -rc : ENODATA);
     else if (size == 0)

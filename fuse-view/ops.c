@@ -1,6 +1,5 @@
-/* The table of requests, and the terms agreed with the kernel.
- *
- * The mount is read-only, so the kernel answers every change with EROFS, for root too. */
+/* The table of requests, and the terms agreed with the kernel. */
+#include "outputs/outputs.h"
 #include "passthrough.h"
 #include "view.h"
 
@@ -20,8 +19,10 @@ static const struct {
     { FUSE_CAP_PARALLEL_DIROPS, true },
     /* Attributes with every name would have the kernel build an inode for each. */
     { FUSE_CAP_READDIRPLUS_AUTO, true },
-    { FUSE_CAP_AUTO_INVAL_DATA, false }, /* contents never change */
-    { FUSE_CAP_SPLICE_READ, false },
+    { FUSE_CAP_AUTO_INVAL_DATA, false }, /* it would ask for attributes before each read */
+    { FUSE_CAP_SPLICE_READ, false },     /* the kernel copies a writer's pages into a pipe too */
+    { FUSE_CAP_ATOMIC_O_TRUNC, true }, /* so that the old content can stay until the first close */
+    { FUSE_CAP_HANDLE_KILLPRIV, false },
 };
 
 static bool cache_is_stacked(const struct stg_drive_list *drives)
@@ -58,18 +59,76 @@ int stg_view_complain(struct stg_view *view, const struct stg_error *error)
     return -EIO;
 }
 
+/* Defines the handler of a request that datasets and outputs each answer in their own way. */
+#define EITHER(name, parameters, ...)                                                              \
+    static void either_##name parameters                                                           \
+    {                                                                                              \
+        (stg_is_output_id(id) ? stg_output_##name : stg_view_##name)(request, id, ##__VA_ARGS__);  \
+    }
+
+EITHER(lookup, (fuse_req_t request, fuse_ino_t id, const char *name), name)
+EITHER(forget, (fuse_req_t request, fuse_ino_t id, uint64_t lookups), lookups)
+EITHER(getattr, (fuse_req_t request, fuse_ino_t id, struct fuse_file_info *file), file)
+EITHER(readlink, (fuse_req_t request, fuse_ino_t id))
+EITHER(statfs, (fuse_req_t request, fuse_ino_t id))
+EITHER(opendir, (fuse_req_t request, fuse_ino_t id, struct fuse_file_info *file), file)
+EITHER(open, (fuse_req_t request, fuse_ino_t id, struct fuse_file_info *file), file)
+EITHER(release, (fuse_req_t request, fuse_ino_t id, struct fuse_file_info *file), file)
+
+#define EITHER_READ(name)                                                                          \
+    EITHER(                                                                                        \
+        name,                                                                                      \
+        (fuse_req_t request, fuse_ino_t id, size_t size, off_t at, struct fuse_file_info * file),  \
+        size, at, file)
+
+EITHER_READ(read)
+EITHER_READ(readdir)
+EITHER_READ(readdirplus)
+
+static void removexattr(fuse_req_t request, fuse_ino_t id, const char *name)
+{
+    (void)name;
+    fuse_reply_err(request, stg_is_output_id(id) ? EOPNOTSUPP : EROFS);
+}
+
+static void setxattr(fuse_req_t request, fuse_ino_t id, const char *name, const char *value,
+                     size_t size, int flags)
+{
+    (void)value, (void)size, (void)flags;
+    removexattr(request, id, name);
+}
+
+/* Locks are left out, so the kernel keeps them for this host. So is fsync of a folder, which it
+ * then grants: a change of names is durable before it is answered. */
 const struct fuse_lowlevel_ops stg_view_ops = {
     .init = init,
-    .lookup = stg_view_lookup,
-    .forget = stg_view_forget,
-    .getattr = stg_view_getattr,
-    .readlink = stg_view_readlink,
+    .lookup = either_lookup,
+    .forget = either_forget,
+    .getattr = either_getattr,
+    .readlink = either_readlink,
+    .statfs = either_statfs,
+    .opendir = either_opendir,
+    .readdir = either_readdir,
+    .readdirplus = either_readdirplus,
+    .open = either_open,
+    .read = either_read,
+    .release = either_release,
     .getxattr = stg_view_getxattr,
-    .statfs = stg_view_statfs,
-    .opendir = stg_view_opendir,
-    .readdir = stg_view_readdir,
-    .readdirplus = stg_view_readdirplus,
-    .open = stg_view_open,
-    .read = stg_view_read,
-    .release = stg_view_release,
+    .setxattr = setxattr,
+    .removexattr = removexattr,
+    /* These refuse a change to anything but an output with EROFS. */
+    .releasedir = stg_output_releasedir,
+    .create = stg_output_create,
+    .mknod = stg_output_mknod,
+    .mkdir = stg_output_mkdir,
+    .symlink = stg_output_symlink,
+    .link = stg_output_link,
+    .unlink = stg_output_unlink,
+    .rmdir = stg_output_rmdir,
+    .rename = stg_output_rename,
+    .setattr = stg_output_setattr,
+    .write = stg_output_write,
+    .fallocate = stg_output_fallocate,
+    .flush = stg_output_flush,
+    .fsync = stg_output_fsync,
 };

@@ -2,10 +2,8 @@
 
 #include <errno.h>
 #include <linux/fuse.h>
-#include <stddef.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <unistd.h>
 
 /* From version 7.40 of the protocol, which older system headers lack. */
 struct backing_map {
@@ -29,10 +27,14 @@ void stg_passthrough_unregister(struct fuse_session *session, int32_t backing_id
 
 #if STG_FUSE_HAS_PASSTHROUGH
 
-int stg_passthrough_attach(struct fuse_session *session)
+void stg_passthrough_see_init(const void *body, size_t size)
 {
-    (void)session;
-    return 0;
+    (void)body, (void)size;
+}
+
+void stg_passthrough_amend_reply(struct iovec *parts, int count)
+{
+    (void)parts, (void)count;
 }
 
 bool stg_passthrough_request(struct fuse_conn_info *conn, bool stacked)
@@ -42,10 +44,9 @@ bool stg_passthrough_request(struct fuse_conn_info *conn, bool stacked)
     return stg_fuse_want(conn, FUSE_CAP_PASSTHROUGH, true);
 }
 
-int stg_passthrough_reply_open(fuse_req_t request, struct fuse_file_info *file, int32_t backing_id)
+void stg_passthrough_use(struct fuse_file_info *file, int32_t backing_id)
 {
     file->backing_id = backing_id;
-    return fuse_reply_open(request, file);
 }
 
 #else
@@ -78,39 +79,28 @@ static void set_bits(const struct iovec *body, size_t position, uint32_t bits)
     memcpy((char *)body->iov_base + position * sizeof bits, &bits, sizeof bits);
 }
 
-static ssize_t read_request(int fd, void *buffer, size_t size, void *userdata)
+void stg_passthrough_see_init(const void *body, size_t size)
 {
-    (void)userdata;
-    const size_t header = sizeof(struct fuse_in_header);
-    ssize_t got = read(fd, buffer, size);
-    const char *body = (const char *)buffer + header;
-    if (got >= (ssize_t)(header + (INIT_IN_FLAGS2 + 1) * sizeof(uint32_t)) &&
-        word_at(buffer, offsetof(struct fuse_in_header, opcode) / sizeof(uint32_t)) == FUSE_INIT)
-        kernel_offers = word_at(body, INIT_FLAGS) & INIT_EXT &&
-                        word_at(body, INIT_IN_FLAGS2) & INIT_PASSTHROUGH;
-    return got;
+    kernel_offers = size >= (INIT_IN_FLAGS2 + 1) * sizeof(uint32_t) &&
+                    word_at(body, INIT_FLAGS) & INIT_EXT &&
+                    word_at(body, INIT_IN_FLAGS2) & INIT_PASSTHROUGH;
 }
 
-static ssize_t write_reply(int fd, struct iovec *parts, int count, void *userdata)
+void stg_passthrough_amend_reply(struct iovec *parts, int count)
 {
-    (void)userdata;
     if (count == 2 && next_stack_depth) {
         set_bits(&parts[1], INIT_FLAGS, INIT_EXT);
         set_bits(&parts[1], INIT_OUT_FLAGS2, INIT_PASSTHROUGH);
         set_bits(&parts[1], INIT_OUT_STACK_DEPTH, next_stack_depth);
     } else if (count == 2 && next_backing_id) {
-        set_bits(&parts[1], OPEN_FLAGS, OPEN_PASSTHROUGH);
-        set_bits(&parts[1], OPEN_BACKING_ID, (uint32_t)next_backing_id);
+        /* The reply to CREATE ends as the reply to OPEN does. */
+        const size_t size = sizeof(struct fuse_open_out);
+        const struct iovec opened = { (char *)parts[1].iov_base + parts[1].iov_len - size, size };
+        set_bits(&opened, OPEN_FLAGS, OPEN_PASSTHROUGH);
+        set_bits(&opened, OPEN_BACKING_ID, (uint32_t)next_backing_id);
     }
     next_stack_depth = 0;
     next_backing_id = 0;
-    return writev(fd, parts, count);
-}
-
-int stg_passthrough_attach(struct fuse_session *session)
-{
-    static const struct fuse_custom_io io = { .read = read_request, .writev = write_reply };
-    return fuse_session_custom_io(session, &io, fuse_session_fd(session));
 }
 
 bool stg_passthrough_request(struct fuse_conn_info *conn, bool stacked)
@@ -121,10 +111,10 @@ bool stg_passthrough_request(struct fuse_conn_info *conn, bool stacked)
     return kernel_offers;
 }
 
-int stg_passthrough_reply_open(fuse_req_t request, struct fuse_file_info *file, int32_t backing_id)
+void stg_passthrough_use(struct fuse_file_info *file, int32_t backing_id)
 {
+    (void)file;
     next_backing_id = backing_id;
-    return fuse_reply_open(request, file);
 }
 
 #endif

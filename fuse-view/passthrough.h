@@ -5,8 +5,9 @@
 
 #include "libfuse.h"
 
-/* Call it after mounting and before the first request. */
-int stg_passthrough_attach(struct fuse_session *session);
+/* For channel.c, which shows these the body of INIT and every reply. */
+void stg_passthrough_see_init(const void *body, size_t size);
+void stg_passthrough_amend_reply(struct iovec *parts, int count);
 
 /* For the init callback. With stacked, backing files may lie on overlayfs and the like, at the
  * price that no such file system can be laid over the mount. False if the kernel cannot. */
@@ -16,5 +17,5 @@ bool stg_passthrough_request(struct fuse_conn_info *conn, bool stacked);
 int stg_passthrough_register(struct fuse_session *session, int fd);
 void stg_passthrough_unregister(struct fuse_session *session, int32_t backing_id);
 
-/* As fuse_reply_open; a backing_id of 0 means ordinary reads. */
-int stg_passthrough_reply_open(fuse_req_t request, struct fuse_file_info *file, int32_t backing_id);
+/* Call it just before fuse_reply_open or fuse_reply_create. A backing_id of 0 means none. */
+void stg_passthrough_use(struct fuse_file_info *file, int32_t backing_id);

@@ -1,5 +1,6 @@
 #include "session.h"
 
+#include "channel.h"
 #include "mountpoint.h"
 #include "passthrough.h"
 #include "shardstage/daemon.h"
@@ -11,7 +12,7 @@
 #include <signal.h>
 #include <stdio.h>
 
-#define OPTIONS "ro,nosuid,nodev,noatime,default_permissions,fsname=shardstage,subtype=shardstage"
+#define OPTIONS "nosuid,nodev,noatime,default_permissions,fsname=shardstage,subtype=shardstage"
 #define WAKE_SIGNAL SIGUSR1
 #define WAKE_INTERVAL_MS 5
 
@@ -69,11 +70,12 @@ int stg_session_mount(struct stg_session *session, struct stg_error *err)
                         "install the fuse3 package, which has fusermount3; start a container "
                         "with --cap-add SYS_ADMIN",
                         "FUSE is not available: this user may not mount %s", path);
-    session->device = stg_mountpoint_device(path);
-    if (stg_passthrough_attach(view->session) < 0 || answer_init(view->session) < 0)
+    view->device = stg_mountpoint_device(path);
+    if (stg_channel_attach(view->session) < 0 || answer_init(view->session) < 0)
         return stg_fail(err, EPROTO, "see the log", "the kernel did not accept the mount %s", path);
-    stg_mountpoint_raise_read_ahead(session->device);
+    stg_mountpoint_raise_read_ahead(view->device);
     probe_passthrough(view);
+    view->read_only = stg_mountpoint_set_read_only(path, view->device, true) == 0;
     return 0;
 }
 
@@ -125,7 +127,7 @@ void stg_session_end(struct stg_session *session)
         return;
     stop_serving(session);
     /* If we were detached from outside, what is mounted there now belongs to someone else. */
-    if (session->disconnected || stg_mountpoint_device(view->config->view.mount) == session->device)
+    if (session->disconnected || stg_mountpoint_device(view->config->view.mount) == view->device)
         fuse_session_unmount(view->session);
     fuse_session_destroy(STG_TAKE(view->session));
 }

@@ -8,7 +8,6 @@
 /* Start it zeroed but for view. */
 struct stg_session {
     struct stg_view *view;
-    dev_t device; /* of the mount, while there is one */
     pthread_t loop;
     bool serving;
     _Atomic bool stopping;

@@ -2,12 +2,10 @@
 
 #include "ids.h"
 #include "shardstage/threads.h"
+#include "shared.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
 
 #define TABLE_FORMAT 1
 #define SLOTS_MAX (UINT32_C(1) << STG_SLOT_BITS)
@@ -51,50 +49,38 @@ struct shared {
 
 struct stg_table {
     pthread_mutex_t lock;
-    int fd;
+    struct stg_shared mapping;
     struct shared *shared;
 };
 
 int stg_table_attach(int fd, struct stg_table **out, struct stg_error *err)
 {
-    uint32_t format = 0;
-    struct stat status;
-    if (fstat(fd, &status) < 0 || status.st_size != sizeof(struct shared) ||
-        pread(fd, &format, sizeof format, 0) < 0 || format != TABLE_FORMAT)
-        return stg_fail(err, EPROTONOSUPPORT, "unmount and mount again",
-                        "the table of open files does not have format %d", TABLE_FORMAT);
-    STG_AUTO_CLOSE int own = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-    void *shared = mmap(NULL, sizeof(struct shared), PROT_READ | PROT_WRITE, MAP_SHARED, own, 0);
-    if (shared == MAP_FAILED)
-        return stg_fail(err, errno, NULL, "cannot map the table of open files: %m");
-    madvise(shared, sizeof(struct shared), MADV_DONTDUMP);
+    static const struct stg_shared_spec spec = { "shardstage-view", TABLE_FORMAT,
+                                                 sizeof(struct shared) };
+    struct stg_shared mapping;
+    int rc = stg_shared_map(&spec, fd, &mapping, err);
+    if (rc < 0)
+        return rc;
     *out = stg_alloc(1, sizeof **out);
-    **out = (struct stg_table){ PTHREAD_MUTEX_INITIALIZER, stg_take_fd(&own), shared };
+    **out = (struct stg_table){ PTHREAD_MUTEX_INITIALIZER, mapping, mapping.memory };
     return 0;
 }
 
 int stg_table_new(struct stg_table **out, struct stg_error *err)
 {
-    const uint32_t format = TABLE_FORMAT;
-    STG_AUTO_CLOSE int fd = memfd_create("shardstage-view", MFD_CLOEXEC);
-    if (fd < 0 || ftruncate(fd, sizeof(struct shared)) < 0 ||
-        pwrite(fd, &format, sizeof format, 0) < 0)
-        return stg_fail(err, errno, NULL, "cannot make the table of open files: %m");
-    return stg_table_attach(fd, out, err);
+    return stg_table_attach(-1, out, err);
 }
 
 void stg_table_free(struct stg_table *table)
 {
-    if (!table)
-        return;
-    munmap(table->shared, sizeof *table->shared);
-    close(table->fd);
+    if (table)
+        stg_shared_unmap(&table->mapping);
     free(table);
 }
 
 int stg_table_fd(const struct stg_table *table)
 {
-    return table->fd;
+    return table->mapping.fd;
 }
 
 static bool same_top(const struct stg_top *a, const struct stg_top *b)

@@ -10,7 +10,8 @@
 
 #define STG_HANDLES_MAX (UINT32_C(1) << 22)
 
-/* A top-level name: NAME@N with that version's uid, or the link NAME with zeros. */
+/* A top-level name: NAME@N with that version's uid, the link NAME with zeros, or an output with its
+ * id, negated, for a version. */
 struct stg_top {
     struct stg_ref ref;
     struct stg_id uid;

@@ -1,6 +1,6 @@
 /* view.h - the state of one mount, and the handlers of its requests.
  *
- * Handlers run on libfuse's threads. All fields are set before the first of those starts. */
+ * Handlers run on libfuse's threads. All fields are first set before the first of those starts. */
 #pragma once
 
 #include "libfuse.h"
@@ -9,6 +9,7 @@
 #include "table.h"
 
 struct stg_open_file;
+struct stg_outputs;
 
 struct stg_view {
     const struct stg_config *config;
@@ -16,7 +17,12 @@ struct stg_view {
     struct stg_reader *reader;
     struct stg_table *table;
     struct stg_open_file *files; /* by handle */
+    struct stg_outputs *outputs;
     struct fuse_session *session;
+    dev_t device; /* of the mount, while there is one */
+    /* Until an output is first used. The kernel then refuses every change itself, and a read does
+     * not make it ask for the file's atime again. */
+    _Atomic bool read_only;
     const char *no_passthrough; /* why not, or NULL while it is on */
     int64_t mounted_ms;
     struct stg_log_limit complaints;

@@ -12,7 +12,7 @@ static bool kernel_admits(const struct stg_known_dataset *dataset, uint32_t uid,
 {
     const struct stg_gate gate = stg_gate_of(dataset);
     size_t size = 0;
-    STG_AUTO_FREE uint8_t *acl = stg_gate_acl(dataset, &size);
+    STG_AUTO_FREE uint8_t *acl = stg_gate_acl(&gate, &dataset->readers, &size);
     if (uid == gate.uid)
         return gate.mode & 0100;
     if (!acl || !(gate.mode & 0070))

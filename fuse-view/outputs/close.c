@@ -1,0 +1,156 @@
+/* close, fsync and the last release. */
+#include "outputs/close.h"
+
+#include "outputs/ask.h"
+#include "outputs/content.h"
+#include "outputs/file.h"
+#include "outputs/publish.h"
+
+#include <errno.h>
+
+/* While some bytes are unpublished the lease is left to lapse instead, which tells the orchestrator
+ * that they may yet turn up. */
+static void end_lease(struct stg_call *call)
+{
+    struct stg_file *file = call->file;
+    uint64_t number = call->number;
+    call->number = file->leave_request;
+    bool published = call->local->write_fd < 0 || stg_publish_last(call) == 0;
+    STG_HOLD(&call->outputs->lock);
+    file->leased = false;
+    file->commit.release = published;
+    if (published)
+        file->commit.request = call->number;
+    call->number = number;
+}
+
+void stg_wind_down(struct stg_call *call)
+{
+    const struct stg_file *file = call->file;
+    pthread_mutex_lock(&call->outputs->lock);
+    bool ends = file->leased && file->writers == 0;
+    bool closed = file->opens == 0 && file->home != STG_HOME_NONE;
+    pthread_mutex_unlock(&call->outputs->lock);
+    if (ends)
+        end_lease(call);
+    if (closed)
+        stg_content_detach(call);
+    if (ends)
+        stg_commit(call, STG_ASK_BRIEF);
+}
+
+/* Under the lock. */
+static void uncount(struct stg_call *call, bool writes)
+{
+    call->file->opens--;
+    call->file->writers -= writes;
+    if (writes)
+        call->file->leave_request = call->number;
+}
+
+/* Returns whether anything is left to wind down. */
+static bool remove_handle(struct stg_call *call)
+{
+    struct stg_outputs *outputs = call->outputs;
+    STG_HOLD(&outputs->lock);
+    struct stg_handle *handle = stg_ledger_find(outputs->ledger, STG_HANDLES, call->info.fh);
+    if (!handle || !stg_file_hold_locked(call, false))
+        return false;
+    const struct stg_file *file = call->file;
+    call->file->paging -= handle->pages;
+    uncount(call, handle->writes);
+    stg_ledger_remove(outputs->ledger, STG_HANDLES, handle);
+    return file->opens == 0 || (file->leased && file->writers == 0);
+}
+
+static int serve_release(struct stg_call *call)
+{
+    STG_AUTO_TURN struct stg_call *turn = stg_turn_take(call);
+    if (turn)
+        stg_wind_down(call);
+    return 0;
+}
+
+void stg_close_handle(struct stg_call *call)
+{
+    if (remove_handle(call))
+        serve_release(call);
+}
+
+void stg_close_bare(struct stg_call *call, bool writes)
+{
+    pthread_mutex_lock(&call->outputs->lock);
+    uncount(call, writes);
+    pthread_mutex_unlock(&call->outputs->lock);
+    serve_release(call);
+}
+
+/* The counts change at once, so that an open which follows the close finds the file closed. */
+void stg_output_release(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
+{
+    struct stg_call *call = stg_call_new(request, id, info);
+    if (!call)
+        return;
+    bool last = remove_handle(call);
+    fuse_reply_err(request, 0);
+    stg_call_answered(call);
+    if (last)
+        stg_call_submit(call, STG_DUTY_FILES, serve_release);
+    else
+        stg_call_end(call, 0);
+}
+
+static int publish_in_turn(struct stg_call *call, bool sync)
+{
+    STG_AUTO_TURN struct stg_call *turn = stg_turn_take(call);
+    if (!turn)
+        return -EIO;
+    stg_wind_down(call);
+    return stg_publish(call, sync);
+}
+
+/* The wait is outside the turn, so that the other writers' fsync goes on meanwhile. */
+int stg_share(struct stg_call *call)
+{
+    int rc = publish_in_turn(call, false);
+    return rc < 0 ? rc : stg_commit(call, 0);
+}
+
+int stg_sync(struct stg_call *call)
+{
+    int rc = publish_in_turn(call, true);
+    if (rc == 0)
+        stg_commit(call, STG_ASK_BRIEF);
+    return rc;
+}
+
+static bool has_news(struct stg_call *call)
+{
+    STG_HOLD(&call->outputs->lock);
+    const struct stg_handle *handle =
+        stg_ledger_find(call->outputs->ledger, STG_HANDLES, call->info.fh);
+    if (!handle || !handle->writes || !stg_file_hold_locked(call, false))
+        return false;
+    const struct stg_file *file = call->file;
+    return file->changed || file->mapped || file->commit.request || call->local->busy;
+}
+
+/* close returns before RELEASE is sent, so this is what other hosts rely on. */
+void stg_output_flush(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
+{
+    struct stg_call *call = stg_call_new_or_grant(request, id, info);
+    if (call && !has_news(call))
+        stg_call_end(call, 0);
+    else
+        stg_call_submit(call, STG_DUTY_NAMES, stg_share);
+}
+
+void stg_output_fsync(fuse_req_t request, fuse_ino_t id, int data_only, struct fuse_file_info *info)
+{
+    (void)data_only;
+    struct stg_call *call = stg_call_new_or_grant(request, id, info);
+    if (call && !stg_file_hold(call, false))
+        stg_call_end(call, -EBADF);
+    else
+        stg_call_submit(call, STG_DUTY_FILES, stg_sync);
+}

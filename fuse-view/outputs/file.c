@@ -1,0 +1,110 @@
+#include "outputs/file.h"
+
+#include "outputs/inode.h"
+#include "shardstage/system.h"
+
+#define TURN_POLL_MS 100
+
+struct stg_local *stg_file_local(struct stg_outputs *outputs, const struct stg_file *file)
+{
+    return &outputs->locals[stg_ledger_index(file->record.id)];
+}
+
+bool stg_file_hold_locked(struct stg_call *call, bool add)
+{
+    struct stg_outputs *outputs = call->outputs;
+    if (call->file)
+        return true;
+    struct stg_file *file = stg_ledger_find(outputs->ledger, STG_FILES, call->inode->file);
+    if (!file && add && (file = stg_ledger_add(outputs->ledger, STG_FILES))) {
+        file->inode = call->inode->record.id;
+        call->inode->file = file->record.id;
+        *stg_file_local(outputs, file) = (struct stg_local){ .read_fd = -1, .write_fd = -1 };
+    }
+    if (!file)
+        return false;
+    call->file = file;
+    call->local = stg_file_local(outputs, file);
+    call->local->users++;
+    return true;
+}
+
+bool stg_file_hold(struct stg_call *call, bool add)
+{
+    STG_HOLD(&call->outputs->lock);
+    return stg_file_hold_locked(call, add);
+}
+
+void stg_file_let_go(struct stg_call *call)
+{
+    struct stg_file *file = STG_TAKE(call->file);
+    if (!file)
+        return;
+    STG_HOLD(&call->outputs->lock);
+    if (--call->local->users > 0 || file->home != STG_HOME_NONE || file->leased ||
+        file->commit.request)
+        return;
+    stg_ledger_remove(call->outputs->ledger, STG_FILES, file);
+    call->inode->file = 0;
+    stg_inode_tidy(call->outputs, call->inode);
+}
+
+static bool try_turn(struct stg_call *call)
+{
+    struct stg_outputs *outputs = call->outputs;
+    int64_t until_ms = stg_now_ms() + TURN_POLL_MS;
+    STG_HOLD(&outputs->lock);
+    while (call->local->busy) {
+        if (!stg_wait_until(&outputs->turn_ended, &outputs->lock, until_ms))
+            return false;
+    }
+    call->local->busy = true;
+    return true;
+}
+
+/* It needs no deadline of its own, since every wait within a turn has one. */
+struct stg_call *stg_turn_take(struct stg_call *call)
+{
+    while (!try_turn(call)) {
+        if (stg_call_abandoned(call))
+            return NULL;
+    }
+    return call;
+}
+
+void stg_turn_end(struct stg_call *call)
+{
+    STG_HOLD(&call->outputs->lock);
+    call->local->busy = call->local->claiming = false;
+    pthread_cond_broadcast(&call->outputs->turn_ended);
+}
+
+int64_t stg_wall_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return stg_time_to_ns(now);
+}
+
+void stg_file_set_mtime(struct stg_file *file, int64_t mtime_ns)
+{
+    file->mtime_ns = mtime_ns;
+    file->stamped_ns = stg_wall_ns();
+}
+
+void stg_file_note_change(struct stg_file *file, uint64_t offset, uint64_t end)
+{
+    file->changed = true;
+    file->content.size = STG_MAX(file->content.size, end);
+    file->mtime_ns = file->stamped_ns = stg_wall_ns();
+    for (size_t i = 0; i < STG_COPIES_MAX; i++)
+        file->copies[i].same_bytes = STG_MIN(file->copies[i].same_bytes, offset);
+}
+
+bool stg_same_file(int fd, int other_fd)
+{
+    struct stat a;
+    struct stat b;
+    return fstat(fd, &a) == 0 && fstat(other_fd, &b) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
+}
