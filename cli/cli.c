@@ -136,7 +136,9 @@ struct cli_ref_text cli_ref_text(const struct stg_ref *ref)
 
 struct stg_ref cli_ref_of(const json_t *object)
 {
-    struct stg_ref ref = { .version = stg_json_int(object, "version") };
+    struct stg_ref ref = { .version = stg_json_bool(object, "output")
+                                          ? 0
+                                          : stg_json_int(object, "version") };
     snprintf(ref.name, sizeof ref.name, "%s", stg_json_string(object, "name"));
     return ref;
 }

@@ -62,7 +62,7 @@ struct cli_ref_text {
 };
 
 struct cli_ref_text cli_ref_text(const struct stg_ref *ref);
-/* The version that a dataset or a progress report describes, and its NAME@N. */
+/* The version that a dataset or a progress report describes, and its NAME@N. An output has none. */
 struct stg_ref cli_ref_of(const json_t *object);
 struct cli_ref_text cli_title(const json_t *object);
 

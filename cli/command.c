@@ -25,6 +25,7 @@ static const struct {
     { "list", "ls" },      { "remove", "rm" },      { "delete", "rm" },    { "start", "up" },
     { "mount", "up" },     { "stop", "down" },      { "info", "show" },    { "umount", "down" },
     { "warmup", "stage" }, { "prefetch", "stage" }, { "sync", "refresh" }, { "exec", "run" },
+    { "upload", "flush" },
 };
 
 const struct cli_option *cli_option_at(const struct cli_command *command, size_t index)

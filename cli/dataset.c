@@ -54,6 +54,8 @@ int cli_dataset_settings(const struct cli_args *args, json_t *body, struct stg_e
         json_object_set_new(body, "copies", json_integer(copies));
     if (cli_args_has(args, "stripe-size"))
         json_object_set_new(body, "stripe_size", json_integer((json_int_t)stripe_size));
+    if (cli_args_has(args, "output"))
+        json_object_set_new(body, "output", json_true());
     return put_sharing(args, body, err);
 }
 

@@ -1,12 +1,14 @@
 #include "output.h"
 
 #include "shardstage/api.h"
+#include "shardstage/system.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <time.h>
 
 static bool status_shown; /* a process has one terminal */
 
@@ -125,6 +127,15 @@ struct stg_label cli_count_text(int64_t count, const char *noun)
 struct stg_label cli_bytes_text(const json_t *object, const char *key)
 {
     return stg_size_text((uint64_t)stg_json_int(object, key));
+}
+
+bool cli_time_ahead(const char *rfc3339, int64_t *ahead_s)
+{
+    struct tm fields = { 0 };
+    if (!strptime(rfc3339, "%Y-%m-%dT%H:%M:%S", &fields))
+        return false;
+    *ahead_s = timegm(&fields) - stg_wall_ms() / 1000;
+    return true;
 }
 
 int cli_percent(int64_t part, int64_t whole)

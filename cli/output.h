@@ -28,6 +28,8 @@ struct stg_label cli_count_text(int64_t count, const char *noun);
 struct stg_label cli_number_text(int64_t number);
 /* A field of object that counts bytes, as "1.5 GiB". */
 struct stg_label cli_bytes_text(const json_t *object, const char *key);
+/* How far an RFC 3339 time in UTC is from now. False if it is none. */
+bool cli_time_ahead(const char *rfc3339, int64_t *ahead_s);
 /* Rounds down, so that 100 means all. Nothing of nothing is all. */
 int cli_percent(int64_t part, int64_t whole);
 

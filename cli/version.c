@@ -3,6 +3,7 @@
 #include "local/direct.h"
 #include "local/home.h"
 #include "local/mounts.h"
+#include "outputs/report.h"
 #include "paths.h"
 
 #include <sys/mman.h>
@@ -26,7 +27,10 @@ static void warn_if_unmounted(const struct stg_config *config)
 
 int cli_version_path(struct cli *cli, const json_t *dataset, char **path, struct stg_error *err)
 {
-    if (cli_direct_wanted(cli, stg_json_string(dataset, "name")))
+    if (cli_is_output(dataset) && cli_args_has(&cli->args, "direct"))
+        return stg_fail(err, EINVAL, "leave out --direct",
+                        "%s is an output, which only the mount can show", cli_title(dataset).text);
+    if (!cli_is_output(dataset) && cli_direct_wanted(cli, stg_json_string(dataset, "name")))
         return cli_direct_build(cli, dataset, path, err);
     warn_if_unmounted(cli->config);
     STG_AUTO_FREE char *joined =

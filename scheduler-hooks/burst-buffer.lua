@@ -81,8 +81,6 @@ local hooks = {
 	pools = nothing_to_do,
 	real_size = nothing_to_do,
 	post_run = nothing_to_do,
-	data_out = nothing_to_do,
-	test_data_out = nothing_to_do,
 }
 
 function hooks.job_process(job_script, uid, gid)
@@ -117,6 +115,14 @@ end
 
 function hooks.pre_run(job_id, job_script)
 	return run(job_script, "bb-pre-run", id(job_id), job_script)
+end
+
+function hooks.data_out(job_id, job_script)
+	return run(nil, "bb-data-out", id(job_id), job_script)
+end
+
+function hooks.test_data_out(job_id, job_script)
+	return run(nil, "bb-test-data-out", id(job_id), job_script)
 end
 
 -- Slurm repeats a teardown that fails, so this one never does.

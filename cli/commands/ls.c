@@ -1,4 +1,5 @@
 #include "cli.h"
+#include "outputs/report.h"
 #include "table.h"
 
 static void add_claims(struct cli_table *table, const json_t *dataset)
@@ -21,6 +22,8 @@ static void print_datasets(const json_t *datasets)
     };
     for (size_t i = 0; i < json_array_size(datasets); i++) {
         const json_t *dataset = json_array_get(datasets, i);
+        if (cli_is_output(dataset))
+            continue;
         cli_table_add(&table, "%s", stg_json_string(dataset, "name"));
         cli_table_add(&table, "%" PRId64, stg_json_int(dataset, "version"));
         cli_table_add(&table, "%s", stg_json_string(dataset, "state"));
@@ -35,6 +38,20 @@ static void print_datasets(const json_t *datasets)
     cli_table_finish(&table, stdout);
 }
 
+static void print_all(const json_t *datasets)
+{
+    size_t outputs = 0;
+    for (size_t i = 0; i < json_array_size(datasets); i++)
+        outputs += cli_is_output(json_array_get(datasets, i));
+    bool others = outputs < json_array_size(datasets);
+    if (others)
+        print_datasets(datasets);
+    if (others && outputs > 0)
+        putchar('\n');
+    if (outputs > 0)
+        cli_outputs_print(datasets);
+}
+
 static int run(struct cli *cli, struct stg_error *err)
 {
     STG_AUTO_JSON json_t *datasets = NULL;
@@ -44,7 +61,7 @@ static int run(struct cli *cli, struct stg_error *err)
     if (cli->json)
         cli_print_json(datasets);
     else if (json_array_size(datasets) > 0)
-        print_datasets(datasets);
+        print_all(datasets);
     else
         cli_note("no datasets yet; `shardstage pin NAME s3://BUCKET/PREFIX/` stages one");
     return 0;
@@ -52,6 +69,6 @@ static int run(struct cli *cli, struct stg_error *err)
 
 const struct cli_command cli_command_ls = {
     .name = "ls",
-    .summary = "List the datasets that you may read",
+    .summary = "List the datasets and outputs that you may read",
     .run = run,
 };

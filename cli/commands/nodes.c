@@ -19,8 +19,11 @@ static void add_drives(struct cli_table *table, const json_t *drives)
         cli_table_add(table, "%zu of %zu", working, json_array_size(drives));
 }
 
-static void print_failed_drives(const json_t *node)
+static void print_remarks(const json_t *node)
 {
+    if (stg_json_int(node, "unflushed_bytes") > 0)
+        cli_say("%s: holds %s that is not uploaded yet", stg_json_string(node, "name"),
+                cli_bytes_text(node, "unflushed_bytes").text);
     const json_t *drives = json_object_get(node, "drives");
     for (size_t i = 0; i < json_array_size(drives); i++) {
         const json_t *drive = json_array_get(drives, i);
@@ -53,7 +56,7 @@ void cli_nodes_print(const json_t *nodes)
     }
     cli_table_finish(&table, stdout);
     for (size_t i = 0; i < json_array_size(nodes); i++)
-        print_failed_drives(json_array_get(nodes, i));
+        print_remarks(json_array_get(nodes, i));
 }
 
 static int run(struct cli *cli, struct stg_error *err)

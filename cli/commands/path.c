@@ -23,7 +23,8 @@ const struct cli_command cli_command_path = {
     .name = "path",
     .operands = "NAME",
     .summary = "Print the folder that holds a dataset's files",
-    .details = "The path names one version, so what is read through it never changes.\n\n"
+    .details = "The path names one version, so what is read through it never changes. An output "
+               "has one path, to be written to.\n\n"
                "--direct gives disk speed without root. It needs a pin and the one node of a plain "
                "`up`, and is the default where FUSE is missing.",
     .options = (const struct cli_option[]){ CLI_OPTION_DIRECT, { 0 } },

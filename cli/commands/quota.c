@@ -48,7 +48,8 @@ static int run(struct cli *cli, struct stg_error *err)
 const struct cli_command cli_command_quota = {
     .name = "quota",
     .summary = "Show how much you and your groups have pinned, and may pin",
-    .details = "Pins and the leases of `run` count, with their copies; Slurm jobs do not. An "
+    .details = "Pins, the leases of `run` and what outputs have yet to upload count, with their "
+               "copies; the datasets of Slurm jobs do not. An "
                "administrator sees every quota.",
     .run = run,
 };

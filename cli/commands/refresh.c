@@ -50,7 +50,10 @@ static int report(struct cli *cli, json_t *dataset, struct stg_error *err)
     struct cli_ref_text title = cli_title(dataset);
     if (!cli->json)
         cli_say("%s is %s: %s", title.text,
-                stg_json_bool(dataset, "changed") ? "new" : "up to date", size);
+                stg_json_bool(dataset, "changed")
+                    ? (stg_json_bool(dataset, "output") ? "updated" : "new")
+                    : "up to date",
+                size);
     const json_t *held = json_object_get(dataset, "pins_over_quota");
     for (size_t i = 0; i < json_array_size(held); i++)
         cli_warn("the pin of %s stays on an older version until their quota allows %s",
@@ -88,7 +91,8 @@ const struct cli_command cli_command_refresh = {
     .operands = "NAME",
     .summary = "List the source again, and make a new version if it changed",
     .details = "Pins move to the new version once it is staged, which fetches only what changed. "
-               "Running jobs keep their version.",
+               "Running jobs keep their version. An output takes in what others have changed in "
+               "the store.",
     .options = (const struct cli_option[]){ CLI_OPTION_NO_WAIT, { 0 } },
     .min_operands = 1,
     .max_operands = 1,

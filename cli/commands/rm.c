@@ -27,7 +27,8 @@ const struct cli_command cli_command_rm = {
     .name = "rm",
     .operands = "NAME",
     .summary = "Forget a dataset that nothing claims",
-    .details = "NAME@N forgets one superseded version. Nothing is ever deleted from the store.",
+    .details = "NAME@N forgets one superseded version. An output must be flushed first. Nothing is "
+               "ever deleted from the store.",
     .min_operands = 1,
     .max_operands = 1,
     .run = run,

@@ -1,4 +1,5 @@
 #include "dataset.h"
+#include "outputs/report.h"
 
 static int run(struct cli *cli, struct stg_error *err)
 {
@@ -24,6 +25,9 @@ static int run(struct cli *cli, struct stg_error *err)
     STG_AUTO_FREE char *owner = cli_dataset_owner_text(dataset);
     if (cli->json)
         cli_print_json(dataset);
+    else if (cli_is_output(dataset))
+        cli_say("%s: an output, on %s until uploaded; owned by %s", ref.name,
+                cli_count_text(stg_json_int(dataset, "copies"), "node").text, owner);
     else
         cli_say("%s: %s, %s; owned by %s", ref.name, stg_json_string(dataset, "format"), layout,
                 owner);

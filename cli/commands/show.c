@@ -1,19 +1,15 @@
 #include "dataset.h"
 #include "local/direct.h"
-
-#include "shardstage/system.h"
-
-#include <time.h>
+#include "outputs/report.h"
 
 enum { LISTED_MAX = 20 };
 
 /* Adds how far off it is, since few people think in UTC. */
 static char *time_text(const char *rfc3339)
 {
-    struct tm fields = { 0 };
-    if (!strptime(rfc3339, "%Y-%m-%dT%H:%M:%S", &fields))
+    int64_t ahead_s;
+    if (!cli_time_ahead(rfc3339, &ahead_s))
         return stg_copy(rfc3339);
-    int64_t ahead_s = timegm(&fields) - stg_wall_ms() / 1000;
     return stg_format(ahead_s > 0 ? "%s (in %s)" : "%s (%s ago)", rfc3339,
                       stg_duration_text(STG_MAX(llabs(ahead_s), 1) * 1000).text);
 }
@@ -159,6 +155,24 @@ static void print_dataset(const struct cli *cli, const json_t *dataset)
         print_section(dataset, &sections[i]);
 }
 
+static void print_output(const struct cli *cli, const json_t *output)
+{
+    STG_AUTO_FREE char *size = cli_dataset_size_text(output);
+    STG_AUTO_FREE char *owner = cli_dataset_owner_text(output);
+    const char *name = stg_json_string(output, "name");
+    cli_say("%s, an output", name);
+    cli_field("store", "%s (store %s)", stg_json_string(output, "source"),
+              stg_json_string(output, "store"));
+    cli_field("path", "%s/%s", cli->config->view.mount, name);
+    cli_field("size", "%s", size);
+    cli_field("cached", "%s", cli_bytes_text(output, "cached_bytes").text);
+    cli_uploads_print(output);
+    cli_field("copies", "%" PRId64 " until uploaded", stg_json_int(output, "copies"));
+    cli_field("owner", "%s", owner);
+    for (size_t i = 0; i < STG_COUNT(sections); i++)
+        print_section(output, &sections[i]);
+}
+
 static int run(struct cli *cli, struct stg_error *err)
 {
     struct stg_ref ref;
@@ -172,14 +186,14 @@ static int run(struct cli *cli, struct stg_error *err)
     if (rc == 0 && cli->json)
         cli_print_json(dataset);
     else if (rc == 0)
-        print_dataset(cli, dataset);
+        (cli_is_output(dataset) ? print_output : print_dataset)(cli, dataset);
     return rc;
 }
 
 const struct cli_command cli_command_show = {
     .name = "show",
     .operands = "NAME",
-    .summary = "Describe a dataset: its state, contents, claims and problems",
+    .summary = "Describe a dataset or an output: its state, contents and problems",
     .options =
         (const struct cli_option[]){
             { "readers", "N",

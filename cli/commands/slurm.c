@@ -16,6 +16,8 @@ static const struct action {
     { "bb-test-data-in", 2, cli_slurm_bb_test_data_in },
     { "bb-paths", 2, cli_slurm_bb_paths },
     { "bb-pre-run", 2, cli_slurm_bb_pre_run },
+    { "bb-data-out", 2, cli_slurm_bb_data_out },
+    { "bb-test-data-out", 2, cli_slurm_bb_test_data_out },
     { "bb-teardown", 1, cli_slurm_bb_teardown },
     { "bb-status", 3, cli_slurm_bb_status },
 };

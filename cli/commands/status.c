@@ -1,6 +1,7 @@
 #include "cli.h"
 #include "commands/nodes.h"
 #include "meter.h"
+#include "outputs/report.h"
 #include "table.h"
 
 #include "shardstage/system.h"
@@ -93,6 +94,7 @@ static void print_status(const json_t *status, struct meters *meters)
     cli_field("mounts", "%zu", json_array_size(views));
     cli_field("datasets", "%" PRId64, stg_json_int(status, "datasets"));
     print_staging(json_object_get(status, "staging"), meters);
+    cli_uploads_print(json_object_get(status, "outputs"));
     const json_t *listed = json_array_size(nodes) > ROWS_MAX ? ailing : nodes;
     if (json_array_size(listed) > 0) {
         putchar('\n');
@@ -149,7 +151,7 @@ static int run(struct cli *cli, struct stg_error *err)
 
 const struct cli_command cli_command_status = {
     .name = "status",
-    .summary = "Show space, staging, nodes and mounts",
+    .summary = "Show space, staging, uploads, nodes and mounts",
     .options =
         (const struct cli_option[]){
             { "watch", NULL, "show it again every second, until Ctrl-C", false },

@@ -3,12 +3,13 @@
  * They hand on what they know in a note beside Slurm's copy of the job's script, which Slurm
  * deletes with it. So `paths`, during which the controller stands still, makes no call, and a job
  * whose setup met an outage is registered by a later hook, although 22.05 tells only setup the uid.
- * A note has `body` (of the PUT), `since_ms`, `datasets` and perhaps `warning`. */
+ * A note has `body` (of the PUT), `since_ms`, `datasets` and perhaps `warning` and `stage_out`. */
 #include "slurm/hooks.h"
 
 #include "paths.h"
 #include "slurm/calls.h"
 #include "slurm/outcome.h"
+#include "slurm/stage_out.h"
 
 #include "shardstage/system.h"
 
@@ -162,6 +163,7 @@ int cli_slurm_bb_setup(struct cli *cli, const char **operands, struct stg_error 
     json_object_set_new(job.note, "body",
                         cli_slurm_body(job.words, cli_slurm_id(operands[2]),
                                        cli_slurm_id(operands[3]), cli_slurm_id(operands[4])));
+    json_object_del(job.note, "stage_out"); /* of the run before a requeue */
     json_object_set_new(job.note, "since_ms", json_integer(stg_wall_ms()));
     STG_AUTO_JSON json_t *reply = NULL;
     return conclude(&job, put(cli, &job, false, &reply, err), err);
@@ -211,8 +213,11 @@ int cli_slurm_bb_paths(struct cli *cli, const char **operands, struct stg_error 
         return -err->code;
     const json_t *noted = json_object_get(job.note, "datasets");
     STG_AUTO_JSON json_t *datasets = cli_outcome_datasets(&job.directive, NULL, noted);
-    STG_AUTO_JSON json_t *variables = cli_outcome_variables(cli->config->view.mount, datasets);
-    STG_AUTO_FREE char *mount = cli_path_parent(stg_json_string(variables, "SHARDSTAGE_DATA"));
+    STG_AUTO_JSON json_t *variables =
+        cli_outcome_variables(cli->config->view.mount, &job.directive, datasets);
+    STG_AUTO_FREE char *mount = cli_path_join("/", cli->config->view.mount);
+    if (mount[1] && mount[strlen(mount) - 1] == '/')
+        mount[strlen(mount) - 1] = '\0';
     const char *name;
     json_t *value;
     json_object_foreach (variables, name, value)
@@ -233,6 +238,33 @@ int cli_slurm_bb_pre_run(struct cli *cli, const char **operands, struct stg_erro
         return -err->code;
     STG_AUTO_JSON json_t *reply = NULL;
     return conclude(&job, put(cli, &job, true, &reply, err), err);
+}
+
+/* The nodes are free by now. An upload that fails is reported, and goes on without the job. */
+static int stage_out(struct cli *cli, const char **operands, bool testing, struct stg_error *err)
+{
+    STG_AUTO(job_clear) struct job job = { 0 };
+    if (job_open(operands, &job, err) < 0 || !*job.directive.output)
+        return verdict("OK");
+    if (cli_connect(cli, err) < 0)
+        return -err->code;
+    bool polled = testing || cli_slurm_release(cli->config) >= CLI_SLURM_RELEASE(24, 5, 0);
+    if (polled && !testing)
+        return verdict("OK");
+    int rc = cli_stage_out(cli, job.id, &job.directive, polled, job.note, err);
+    if (rc == -EINPROGRESS)
+        return job_save(&job, err) < 0 ? -err->code : verdict("BUSY");
+    return rc < 0 ? refuse(err) : verdict("OK");
+}
+
+int cli_slurm_bb_data_out(struct cli *cli, const char **operands, struct stg_error *err)
+{
+    return stage_out(cli, operands, false, err);
+}
+
+int cli_slurm_bb_test_data_out(struct cli *cli, const char **operands, struct stg_error *err)
+{
+    return stage_out(cli, operands, true, err);
 }
 
 int cli_slurm_bb_teardown(struct cli *cli, const char **operands, struct stg_error *err)

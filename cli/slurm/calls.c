@@ -149,10 +149,26 @@ int cli_slurm_release_parse(const char *text)
     return release;
 }
 
-int cli_slurm_release(const struct stg_config *config)
+static void point_at_slurm(const struct stg_config *config)
 {
     if (config->slurm.conf)
         setenv("SLURM_CONF", config->slurm.conf, 0);
+}
+
+char *cli_slurm_job_fields(const struct stg_config *config, int64_t id, const char *fields)
+{
+    point_at_slurm(config);
+    STG_AUTO_FREE char *jobs = stg_format("--jobs=%" PRId64, id);
+    STG_AUTO_FREE char *format = stg_format("--Format=%s", fields);
+    const char *words[] = {
+        config->slurm.squeue, "--noheader", "--states=all", jobs, format, NULL
+    };
+    return cli_bounded_program(words, CLI_SLURM_PATIENCE_MS);
+}
+
+int cli_slurm_release(const struct stg_config *config)
+{
+    point_at_slurm(config);
     const char *words[] = { config->slurm.squeue, "--version", NULL };
     STG_AUTO_FREE char *text = cli_bounded_program(words, RELEASE_TIMEOUT_MS);
     return text ? cli_slurm_release_parse(text) : 0;

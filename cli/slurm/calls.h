@@ -32,6 +32,9 @@ int cli_slurm_wait(struct cli *cli, int64_t id, int64_t wait_ms, json_t **job,
 /* node may be NULL. */
 int cli_slurm_end(struct cli *cli, int64_t id, const char *node, struct stg_error *err);
 
+/* What `squeue --Format=FIELDS` prints for the job, for the caller to free; NULL if it fails. */
+char *cli_slurm_job_fields(const struct stg_config *config, int64_t id, const char *fields);
+
 /* The release of slurm.squeue, which is never newer than the controller's; 0 if it won't say. */
 int cli_slurm_release(const struct stg_config *config);
 int cli_slurm_release_parse(const char *text);

@@ -1,6 +1,8 @@
 /* `shardstage slurm check SCRIPT`: finds the directives that Slurm would silently ignore. */
 #include "slurm/hooks.h"
 
+#include "outputs/report.h"
+
 #include "shardstage/directive.h"
 #include "shardstage/system.h"
 
@@ -39,6 +41,21 @@ static int check_lines(const char *path, const char *script, struct stg_error *e
     return 0;
 }
 
+static int check_output(struct cli *cli, const char *name, json_t *found, struct stg_error *err)
+{
+    struct stg_ref ref;
+    STG_AUTO_JSON json_t *output = NULL;
+    if (stg_ref_parse(name, &ref, err) < 0 || cli_get_dataset(cli, &ref, &output, err) < 0)
+        return -err->code;
+    if (!cli_is_output(output))
+        return stg_fail(err, EINVAL, "`shardstage add NAME URL --output` makes one",
+                        "%s is a dataset, not an output", name);
+    json_array_append(found, output);
+    if (!cli->json)
+        cli_say("%s: an output, to %s", name, stg_json_string(output, "source"));
+    return 0;
+}
+
 int cli_slurm_check(struct cli *cli, const char **operands, struct stg_error *err)
 {
     const char *path = operands[0];
@@ -59,10 +76,16 @@ int cli_slurm_check(struct cli *cli, const char **operands, struct stg_error *er
         if (cli_get_dataset(cli, &directive.datasets[i], &dataset, err) < 0)
             return -err->code;
         json_array_append_new(datasets, dataset);
+        if (cli_is_output(dataset))
+            return stg_fail(err, EINVAL,
+                            "ask for it with output=", "%s is an output, not a dataset",
+                            directive.datasets[i].name);
         if (!cli->json)
             cli_say("%s: %s, %s", cli_title(dataset).text, cli_bytes_text(dataset, "bytes").text,
                     stg_json_string(dataset, "state"));
     }
+    if (*directive.output && check_output(cli, directive.output, datasets, err) < 0)
+        return -err->code;
     if (cli->json)
         cli_print_json(datasets);
     return 0;

@@ -2,6 +2,7 @@
 
 #include "cli.h"
 #include "local/mounts.h"
+#include "slurm/outcome.h"
 
 #include <sys/statfs.h>
 
@@ -40,7 +41,8 @@ static json_t *examine(const void *context)
     const char *name;
     json_t *path;
     json_object_foreach (variables, name, path)
-        follow_link(mount, path);
+        if (strcmp(name, CLI_OUTPUT_VARIABLE) != 0)
+            follow_link(mount, path);
     return json_pack("{so}", "variables", variables);
 }
 

@@ -75,7 +75,8 @@ json_t *cli_outcome_datasets(const struct stg_directive *directive, const json_t
     return datasets;
 }
 
-json_t *cli_outcome_variables(const char *mount, const json_t *datasets)
+json_t *cli_outcome_variables(const char *mount, const struct stg_directive *directive,
+                              const json_t *datasets)
 {
     json_t *variables = json_object();
     struct stg_ref ref;
@@ -85,6 +86,12 @@ json_t *cli_outcome_variables(const char *mount, const json_t *datasets)
         if (i == 0)
             json_object_set_new(variables, "SHARDSTAGE_DATA", stg_json_from_text(path));
         json_object_set_new(variables, stg_job_variable(ref.name).text, stg_json_from_text(path));
+    }
+    if (*directive->output) {
+        STG_AUTO_FREE char *joined = stg_format("%s/%s%s%s", mount, directive->output,
+                                                *directive->subdir ? "/" : "", directive->subdir);
+        STG_AUTO_FREE char *path = cli_path_join("/", joined);
+        json_object_set_new(variables, CLI_OUTPUT_VARIABLE, stg_json_from_text(path));
     }
     return variables;
 }

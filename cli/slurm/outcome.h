@@ -20,8 +20,11 @@ int cli_outcome_of(const json_t *job, struct stg_error *err);
 json_t *cli_outcome_datasets(const struct stg_directive *directive, const json_t *job,
                              const json_t *earlier);
 
-/* The job variables for such an array, as an object. */
-json_t *cli_outcome_variables(const char *mount, const json_t *datasets);
+#define CLI_OUTPUT_VARIABLE "SHARDSTAGE_OUTPUT"
+
+/* The job variables for such an array and the directive's output, as an object. */
+json_t *cli_outcome_variables(const char *mount, const struct stg_directive *directive,
+                              const json_t *datasets);
 
 /* Each of these returns one printable line, for the caller to free. */
 

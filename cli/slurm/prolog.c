@@ -72,7 +72,7 @@ static json_t *variables_of(const char *mount, const struct stg_directive *direc
                             const json_t *job)
 {
     STG_AUTO_JSON json_t *datasets = cli_outcome_datasets(directive, job, NULL);
-    return cli_outcome_variables(mount, datasets);
+    return cli_outcome_variables(mount, directive, datasets);
 }
 
 /* Fills the record, and fails with the first trouble. The mount is asked while the orchestrator

@@ -49,8 +49,9 @@ static json_t *inherited_variables(const char *mount)
     STG_AUTO_FREE char *folder = stg_format("%s/", mount);
     for (char **entry = environ; *entry; entry++) {
         const char *equals = strchr(*entry, '=');
-        if (equals && stg_starts_with(*entry, "SHARDSTAGE_DATA") &&
-            stg_starts_with(equals + 1, folder)) {
+        bool ours = stg_starts_with(*entry, "SHARDSTAGE_DATA") ||
+                    stg_starts_with(*entry, CLI_OUTPUT_VARIABLE "=");
+        if (equals && ours && stg_starts_with(equals + 1, folder)) {
             STG_AUTO_FREE char *name = stg_format("%.*s", (int)(equals - *entry), *entry);
             json_object_set_new(variables, name, stg_json_from_text(equals + 1));
         }

@@ -102,6 +102,7 @@ struct stg_slurm_config {
     int64_t poll_ms; /* 0 does not read the queue */
     int64_t wait_ms;
     int64_t prolog_wait_ms;
+    int64_t upload_wait_ms;
 };
 
 enum stg_upload_checksum { STG_UPLOAD_MD5, STG_UPLOAD_CRC32C };

@@ -32,7 +32,8 @@ def test_the_reference_has_every_command_and_option_as_help_spells_them(sandbox)
         usage = text.splitlines()[0].removeprefix("Usage: ").replace(" [OPTION]...", "")
         assert SECTIONS[command].startswith(f"\n`{usage}`\n")
         sections = ["Every command", command, *(["add"] if command == "pin" else [])]
-        assert options_in_help(text) == set().union(*map(options_in_reference, sections)), command
+        documented = set().union(*map(options_in_reference, sections))
+        assert options_in_help(text) == documented - ({"--output"} if command == "pin" else set())
         assert max(map(len, text.splitlines())) <= 80
         assert f"[{command}](#{command})" in REFERENCE
 

@@ -31,8 +31,8 @@ class Cluster(Sandbox):
             arguments += ("--set", f"{key}={value}")
         return self.run("up", "--dir", self.dir, *arguments, **options)
 
-    def down(self, **options):
-        return self.run("down", "--dir", self.dir, **options)
+    def down(self, *arguments, **options):
+        return self.run("down", "--dir", self.dir, *arguments, **options)
 
     def run(self, *arguments, **options):
         if not {"up", "down"} & set(arguments[:1]):
@@ -92,7 +92,7 @@ class Cluster(Sandbox):
             machine.send_signal(pid, signal.SIGCONT)
         try:
             if running:
-                self.down()
+                self.down("--no-wait")
         finally:
             survivors = [name for name, pid in running.items() if machine.is_alive(pid)]
             for name in survivors:

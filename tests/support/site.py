@@ -136,7 +136,7 @@ class Site(Cluster):
 
         wait_until(reached, f"{', '.join(hosts)} to be {state}", interval=0.1)
 
-    def down(self):
+    def down(self, *_):
         for daemon in reversed(self._daemons):
             if daemon.poll() is None:
                 name = self._watched.pop(daemon.pid, daemon.args[0])

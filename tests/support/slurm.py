@@ -194,8 +194,10 @@ class SlurmSite(Site):
         if ask and by == "comment":
             options += (f"--comment={ask}",)
         if ask and by == "option":
-            datasets, _, rest = ask.removeprefix("dataset=").partition(" ")
-            options += (f"--dataset={datasets}", *([f"--stage={rest}"] if rest else []))
+            first, _, rest = ask.partition(" ")
+            named = first.startswith("dataset=")
+            options += (f"--{first}",) if named else ()
+            options += (f"--stage={rest if named else ask}",) if rest or not named else ()
         script = f"#!/bin/bash\n{directive}set -euo pipefail\n{body}\n"
         return self.as_user("sbatch", "--parsable", *options, input=script, **how)
 

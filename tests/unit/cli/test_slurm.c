@@ -4,6 +4,7 @@
 #include "slurm/calls.h"
 #include "slurm/outcome.h"
 #include "slurm/site.h"
+#include "slurm/stage_out.h"
 #include "slurm/templates.h"
 
 #include "shardstage/system.h"
@@ -20,17 +21,27 @@ static void a_version_comes_from_the_job_then_an_earlier_answer_then_the_directi
     (void)state;
     struct stg_directive directive;
     struct stg_error err;
-    assert_int_equal(stg_directive_parse("dataset=a,b,c@4,d.x", &directive, &err), 0);
+    assert_int_equal(stg_directive_parse("dataset=a,b,c@4,d.x output=r/s", &directive, &err), 0);
     STG_AUTO_JSON json_t *job = parsed("{\"datasets\": [{\"name\": \"other\", \"version\": 9},"
                                        " {\"name\": \"a\", \"version\": 2}]}");
     STG_AUTO_JSON json_t *earlier = parsed("[\"a@1\", \"b@3\", \"d.x\"]");
     STG_AUTO_JSON json_t *datasets = cli_outcome_datasets(&directive, job, earlier);
-    STG_AUTO_JSON json_t *variables = cli_outcome_variables("/mnt/", datasets);
+    STG_AUTO_JSON json_t *variables = cli_outcome_variables("/mnt/", &directive, datasets);
     STG_AUTO_JSON json_t *expected =
         parsed("{\"SHARDSTAGE_DATA\": \"/mnt/a@2\", \"SHARDSTAGE_DATA_A\": \"/mnt/a@2\","
                " \"SHARDSTAGE_DATA_B\": \"/mnt/b@3\", \"SHARDSTAGE_DATA_C\": \"/mnt/c@4\","
-               " \"SHARDSTAGE_DATA_D_X\": \"/mnt/d.x\"}");
+               " \"SHARDSTAGE_DATA_D_X\": \"/mnt/d.x\", \"SHARDSTAGE_OUTPUT\": \"/mnt/r/s\"}");
     assert_true(json_equal(variables, expected));
+}
+
+static void stage_out_tells_an_ending_job_from_a_requeued_one(void **state)
+{
+    (void)state;
+    assert_int_equal(cli_job_phase_of("COMPLETING   \n"), CLI_JOB_ENDING);
+    assert_int_equal(cli_job_phase_of("PENDING\n"), CLI_JOB_REQUEUED);
+    assert_int_equal(cli_job_phase_of("REQUEUE_HOLD\n"), CLI_JOB_REQUEUED);
+    assert_int_equal(cli_job_phase_of("STAGE_OUT\n"), CLI_JOB_OVER);
+    assert_int_equal(cli_job_phase_of(NULL), CLI_JOB_OVER);
 }
 
 static void a_job_that_is_not_ready_says_how_far_it_has_come(void **state)
@@ -143,6 +154,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_version_comes_from_the_job_then_an_earlier_answer_then_the_directive),
+        cmocka_unit_test(stage_out_tells_an_ending_job_from_a_requeued_one),
         cmocka_unit_test(a_job_that_is_not_ready_says_how_far_it_has_come),
         cmocka_unit_test(a_failure_of_the_store_is_no_refusal_and_warns_on_one_line),
         cmocka_unit_test(hold_is_seen_even_beside_a_mistake),
