@@ -111,7 +111,7 @@ lint-c: $(TIDY_STAMPS)
 $(BUILD)/tidy/%.ok: $(BUILD)/obj/%.o .clang-tidy
 	@mkdir -p $(@D)
 	clang-tidy --quiet $*.c -- $(STG_CPPFLAGS) -fno-caret-diagnostics \
-		-iquote $(firstword $(subst /, ,$(patsubst tests/unit/%,%,$*)))
+		-iquote $(firstword $(subst /, ,$(patsubst tests/fuzz/%,%,$(patsubst tests/unit/%,%,$*))))
 	@touch $@
 
 lint-scripts: $(if $(shell command -v ruff >/dev/null && command -v mypy),,tool-python)
@@ -123,3 +123,5 @@ lint-scripts: $(if $(shell command -v ruff >/dev/null && command -v mypy),,tool-
 format: ## lay out the C and Python sources
 	clang-format -i $(C_FILES)
 	$(WITH_TOOLS) ruff format --no-cache $(PYTHON_FOLDERS)
+
+include tests/fuzz/targets.mk
