@@ -2,8 +2,8 @@
  *
  * An inspection follows the job's staging. It takes each run of bytes from the first of: a piece
  * that is still in memory, this node's drive, a peer. Bytes from the last two are verified against
- * the checksums made from the first, so a verdict is never about a damaged copy. It holds no memory
- * that staging waits for, and asks the store only for its checksum.
+ * the checksums made from the first, so a verdict is never about a damaged copy. Staging may take
+ * the memory of a piece that it has yet to read. It asks the store only for its checksum.
  *
  * The stager's lock guards all of it, as in stage/state.h. */
 #pragma once

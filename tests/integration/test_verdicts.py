@@ -231,15 +231,16 @@ def test_ready_waits_for_verdicts_through_restarts_and_the_loss_of_a_node(make_s
     source = site.bucket.put_all("set/", files)
     site.run("pin", "set", source, "--format", "raw", "--stripe-size", "64K", "--copies", 2)
     site.run("wait", "set")
+    sent_before = site.network["s3"].sent_bytes("control")
 
-    with site.bucket.switched_off():
-        site.signal("cache-n2", signal.SIGSTOP)
-        assert site.json("set", "set", "--format", "auto")["state"] == "staging"
-        for name in ("orchestrator", "cache-n1", "cache-n2"):
-            site.kill(name)
-        site.start_orchestrator()
-        site.start_nodes("n1")
-        wait_until(lambda: site.show("set")["state"] != "staging", "the verdicts")
+    site.signal("cache-n2", signal.SIGSTOP)
+    assert site.json("set", "set", "--format", "auto")["state"] == "staging"
+    for name in ("orchestrator", "cache-n1", "cache-n2"):
+        site.kill(name)
+    site.start_orchestrator()
+    site.start_nodes("n1")
+    wait_until(lambda: site.show("set")["state"] != "staging", "the verdicts")
+    assert site.network["s3"].sent_bytes("control") - sent_before < STRIPE
     dataset = site.show("set")
     assert (dataset["state"], dataset["samples"], dataset["problems"]) == ("degraded", 360, [])
 
