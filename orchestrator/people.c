@@ -69,11 +69,15 @@ static bool look_up(const char *who, bool warn, struct stg_principal *out)
     return rc == 0;
 }
 
-static void add_grants(struct stg_rules *rules, const struct stg_store_config *store, bool warn)
+static void add_grants(struct stg_rules *rules, const struct stg_store_config *store, bool write,
+                       bool warn)
 {
-    for (size_t i = 0; i < store->allow.count; i++) {
-        struct stg_grant grant = { .store = store->name, .prefix = store->allow.items[i].prefix };
-        if (!look_up(store->allow.items[i].who, warn, &grant.who))
+    const struct stg_rule_list *list = write ? &store->allow_write : &store->allow;
+    for (size_t i = 0; i < list->count; i++) {
+        struct stg_grant grant = { .store = store->name,
+                                   .prefix = list->items[i].prefix,
+                                   .write = write };
+        if (!look_up(list->items[i].who, warn, &grant.who))
             continue;
         rules->grants = stg_resize(rules->grants, rules->grant_count + 1, sizeof grant);
         rules->grants[rules->grant_count++] = grant;
@@ -104,8 +108,10 @@ struct stg_people *stg_people_new(const struct stg_config *config, bool warn)
     struct stg_principal slurm;
     if (look_up(config->slurm.user, false, &slurm) && slurm.kind == STG_USER)
         stg_principals_add(&people->rules.slurm, slurm);
-    for (size_t i = 0; i < config->store_count; i++)
-        add_grants(&people->rules, &config->stores[i], warn);
+    for (size_t i = 0; i < config->store_count; i++) {
+        add_grants(&people->rules, &config->stores[i], false, warn);
+        add_grants(&people->rules, &config->stores[i], true, warn);
+    }
     for (size_t i = 0; i < config->quota_count; i++)
         add_quota(&people->quotas, &config->quotas[i], warn);
     return people;

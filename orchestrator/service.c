@@ -2,6 +2,8 @@
 
 #include "jobs/lookahead.h"
 #include "jobs/queue.h"
+#include "outputs/driver.h"
+#include "outputs/routes.h"
 #include "routes/routes.h"
 #include "shardstage/store.h"
 #include "shardstage/system.h"
@@ -37,6 +39,8 @@ static void announce(struct stg_service *service, unsigned changes)
         stg_server_wake(service->server, STG_TOPIC_PROGRESS, NULL);
     if (changes & STG_CHANGED_ROOM)
         stg_upkeep_room_changed(service->upkeep);
+    if (changes & STG_CHANGED_OUTPUTS)
+        stg_output_driver_notice(service->output_driver);
     stg_lookahead_notice(service->lookahead, changes);
     if (changes & STG_CHANGED_WORK)
         stg_upkeep_wake(service->upkeep);
@@ -62,6 +66,7 @@ int stg_service_finish(struct stg_service *service, int rc, struct stg_error *er
 static int run_call(struct stg_service *service, struct stg_call *call, struct stg_error *err)
 {
     stg_catalog_begin(service->catalog, call->route->durable);
+    call->handler = stg_output_handler(service, call);
     int rc = call->handler(service, call, err);
     int outcome = stg_service_finish(service, rc, err);
     return rc == STG_CALL_HANDED_OVER ? rc : outcome;
@@ -159,6 +164,7 @@ static int make_parts(struct stg_service *service, const struct stg_key *key, st
     service->names = stg_names_new();
     service->exports = stg_exports_new();
     service->listings = stg_listings_new();
+    service->output_driver = stg_output_driver_new(service);
     const struct stg_server_setup setup = {
         .base = service->base,
         .config = service->config,
@@ -209,6 +215,7 @@ void stg_service_stop(struct stg_service *service)
     stg_threads_free(service->threads);
     stg_tasks_free(service->tasks);
     stg_server_free(service->server);
+    stg_output_driver_free(service->output_driver);
     stg_upkeep_free(service->upkeep);
     stg_lookahead_free(service->lookahead);
     stg_queue_free(service->queue);

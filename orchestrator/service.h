@@ -29,6 +29,7 @@ struct stg_service {
     struct stg_names *names;
     struct stg_exports *exports;
     struct stg_listings *listings;
+    struct stg_output_driver *output_driver;
     struct stg_log_limit catalog_log;
 
     int lock_fd;

@@ -59,6 +59,8 @@ struct stg_orchestrator_config {
     int64_t node_timeout_ms;
     int64_t rebuild_delay_ms;
     bool rebalance;
+    int64_t output_settle_ms;
+    int64_t write_lease_ms;
 };
 
 /* [cache], overridden by the [node] sections that name this host. */
@@ -130,6 +132,7 @@ struct stg_store_config {
     int64_t upload_parts; /* of one file at once */
     int upload_checksum;  /* enum stg_upload_checksum */
     struct stg_rule_list allow;
+    struct stg_rule_list allow_write;
 };
 
 #define STG_UNLIMITED INT64_MAX

@@ -178,6 +178,19 @@ static const char *origin_of(const struct stg_settings *settings, const char *na
     return origin;
 }
 
+static int check_rules(const struct stg_settings *settings, const struct stg_store_config *store,
+                       const char *key, const struct stg_rule_list *rules, const char *top,
+                       struct stg_error *err)
+{
+    for (size_t i = 0; i < rules->count; i++)
+        if (!stg_starts_with(rules->items[i].prefix, top))
+            return stg_fail(err, EINVAL, "move the rule to the store that holds that folder",
+                            "%s: store %s serves %s, and cannot allow %s",
+                            origin_of(settings, store->name, key), store->name, top,
+                            rules->items[i].prefix);
+    return 0;
+}
+
 static int check_store(const struct stg_settings *settings, const struct stg_store_config *store,
                        struct stg_error *err)
 {
@@ -192,12 +205,9 @@ static int check_store(const struct stg_settings *settings, const struct stg_sto
     STG_AUTO_FREE char *top =
         store->root ? stg_format("file://%s%s", store->root, store->root[1] ? "/" : "")
                     : stg_copy("s3://");
-    for (size_t i = 0; i < store->allow.count; i++)
-        if (!stg_starts_with(store->allow.items[i].prefix, top))
-            return stg_fail(err, EINVAL, "move the rule to the store that holds that folder",
-                            "%s: store %s serves %s, and cannot allow %s",
-                            origin_of(settings, store->name, "allow"), store->name, top,
-                            store->allow.items[i].prefix);
+    if (check_rules(settings, store, "allow", &store->allow, top, err) < 0 ||
+        check_rules(settings, store, "allow_write", &store->allow_write, top, err) < 0)
+        return -EINVAL;
     return 0;
 }
 

@@ -36,6 +36,10 @@ static const struct stg_key_row rows[] = {
     KEY(orchestrator, "rebuild_delay", rebuild_delay_ms, duration, .fallback = "30s",
         WITHIN(0, 720 * HOUR_MS)),
     KEY(orchestrator, "rebalance", rebalance, bool, .fallback = "yes"),
+    KEY(orchestrator, "output_settle", output_settle_ms, duration, .fallback = "2s",
+        WITHIN(0, 60000)),
+    KEY(orchestrator, "write_lease", write_lease_ms, duration, .fallback = "30s",
+        WITHIN(3000, HOUR_MS)),
 
     KEY(cache, "path", drives, drive),
     KEY(cache, "listen", listen, address, .fallback = "127.0.0.1:7471"),
@@ -99,6 +103,7 @@ static const struct stg_key_row rows[] = {
     KEY(store, "upload_checksum", upload_checksum, choice, .fallback = "md5",
         .choices = "md5|crc32c"),
     KEY(store, "allow", allow, rule),
+    KEY(store, "allow_write", allow_write, rule),
 
     KEY(quota, "bytes", bytes, size_limit, WITHIN(0, 1024 * 1024 * TIB)),
     KEY(quota, "max_pin", max_pin_ms, duration_limit, WITHIN(1000, HOUR_MS * 24 * 36500)),

@@ -16,6 +16,7 @@ enum stg_change {
     STG_CHANGED_ROOM = 16, /* what did not fit may now */
     STG_CHANGED_WORK = 32, /* there is something for the background to do */
     STG_CHANGED_JOBS = 64, /* what Slurm jobs want, or their order */
+    STG_CHANGED_OUTPUTS = 128,
 };
 
 struct stg_catalog {

@@ -5,7 +5,7 @@
 #include <sqlite3.h>
 #include <string.h>
 
-#define STATEMENTS_MAX 512 /* well above the number of queries in the program */
+#define STATEMENTS_MAX 2048 /* well above the number of queries in the program */
 #define BUSY_TIMEOUT_MS 5000
 
 struct stg_db {

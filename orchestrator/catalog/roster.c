@@ -67,14 +67,15 @@ static void load_nodes(const struct stg_catalog *catalog, struct stg_cluster *cl
             node->contact = known->contact;
             node->shed = known->shed;
         }
-        node->contact.has_orders = true;
+        node->contact.has_orders = node->contact.blobs.has_orders = true;
     }
 }
 
-static void load_drives(struct stg_db *db, const struct stg_cluster *cluster)
+static void load_drives(const struct stg_catalog *catalog, const struct stg_cluster *cluster)
 {
-    STG_EACH_ROW (db, "SELECT node, id, label, path, error, capacity, used, reserved, wanted,"
-                      " unknown FROM drives ORDER BY id") {
+    STG_EACH_ROW (catalog->db,
+                  "SELECT node, id, label, path, error, capacity, used, reserved, wanted,"
+                  " unknown FROM drives ORDER BY id") {
         struct stg_node *node = stg_cluster_node(cluster, stg_row_int(&row, 0));
         if (!node)
             continue;
@@ -86,6 +87,10 @@ static void load_drives(struct stg_db *db, const struct stg_cluster *cluster)
         drive->reserved_bytes = stg_row_int(&row, 7);
         drive->wanted_bytes = stg_row_int(&row, 8);
         drive->unknown_bytes = stg_row_int(&row, 9);
+        const struct stg_node *known = stg_cluster_node(&catalog->cluster, node->id);
+        const struct stg_drive *before = known ? stg_node_drive(known, drive->id) : NULL;
+        if (before)
+            drive->outputs = before->outputs;
     }
 }
 
@@ -93,7 +98,7 @@ void stg_roster_load(struct stg_catalog *catalog)
 {
     STG_AUTO(stg_roster_clear) struct stg_cluster spare = { 0 };
     load_nodes(catalog, &spare);
-    load_drives(catalog->db, &spare);
+    load_drives(catalog, &spare);
     struct stg_error err;
     if (stg_db_check(catalog->db, &err) < 0)
         return;

@@ -1,5 +1,7 @@
 #include "catalog/schema.h"
 
+#include "catalog/output_schema.h"
+
 #include <errno.h>
 #include <inttypes.h>
 
@@ -160,6 +162,8 @@ static const char *const migrations[] = {
      * files that it lists are absent. */
     "CREATE TABLE promises (version INTEGER NOT NULL, entry INTEGER NOT NULL, samples INTEGER,"
     "  absent INTEGER NOT NULL, PRIMARY KEY (version, entry)) WITHOUT ROWID;",
+
+    STG_OUTPUT_TABLES,
 };
 
 /* What lasts only as long as the process. */
@@ -198,6 +202,7 @@ static int migrate(struct stg_db *db, int64_t format, struct stg_error *err)
         stg_db_script(db, stamp);
     }
     stg_db_script(db, transient);
+    stg_db_script(db, STG_OUTPUT_TEMP_TABLES);
     return stg_db_commit(db, err);
 }
 

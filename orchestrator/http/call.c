@@ -75,7 +75,8 @@ void stg_server_wake(struct stg_server *server, enum stg_topic topic,
     struct stg_call *call;
     int64_t delay_ms = 0;
     LIST_FOREACH (call, &server->waiting[topic], link)
-        delay_ms += topic == STG_TOPIC_PROGRESS && LIST_NEXT(call, link);
+        delay_ms +=
+            (topic == STG_TOPIC_PROGRESS || topic == STG_TOPIC_UPLOADS) && LIST_NEXT(call, link);
     LIST_FOREACH (call, &server->waiting[topic], link) {
         if (!call->woken && (!filter || filter(server->setup.service, call))) {
             call->woken = true;

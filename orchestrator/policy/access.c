@@ -89,6 +89,23 @@ struct stg_principals stg_readers_of(const struct stg_rules *rules,
     return readers;
 }
 
+/* Sharing it with everyone gives it to no more writers than the rules name. */
+struct stg_principals stg_writers_of(const struct stg_rules *rules,
+                                     const struct stg_sharing *sharing,
+                                     const struct stg_person *owner)
+{
+    STG_AUTO_FREE struct stg_grant *grants = stg_alloc(rules->grant_count + 1, sizeof *grants);
+    struct stg_rules for_writing = { .admins = rules->admins, .grants = grants };
+    for (size_t i = 0; i < rules->grant_count; i++)
+        if (rules->grants[i].write)
+            grants[for_writing.grant_count++] = rules->grants[i];
+    struct stg_sharing by_rule = *sharing;
+    by_rule.owner_granted = by_rule.share_granted = false;
+    if (sharing->share == STG_SHARE_PUBLIC)
+        by_rule.share = STG_SHARE_RULE;
+    return stg_readers_of(&for_writing, &by_rule, owner);
+}
+
 /* A rule for this person counts most, then any rule, then the nearest root or the name. */
 static size_t suitability(const struct stg_store_config *store, const struct stg_rules *rules,
                           const char *scope, const struct stg_person *person)

@@ -21,11 +21,12 @@ struct stg_principals {
     size_t count;
 };
 
-/* An allow rule with its name looked up. The strings belong to the configuration. */
+/* An allow or allow_write rule with its name looked up. The strings belong to the configuration. */
 struct stg_grant {
     struct stg_principal who;
     const char *store;
     const char *prefix;
+    bool write; /* as well as read */
 };
 
 struct stg_rules {
@@ -64,6 +65,12 @@ bool stg_share_within_rules(const struct stg_rules *rules, const struct stg_shar
 
 /* Everyone who may read. The caller clears the result. */
 struct stg_principals stg_readers_of(const struct stg_rules *rules,
+                                     const struct stg_sharing *sharing,
+                                     const struct stg_person *owner);
+
+/* Everyone who may write, if it is an output: only rules give that. The caller clears the result.
+ */
+struct stg_principals stg_writers_of(const struct stg_rules *rules,
                                      const struct stg_sharing *sharing,
                                      const struct stg_person *owner);
 

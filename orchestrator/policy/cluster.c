@@ -33,8 +33,9 @@ static uint64_t less(uint64_t bytes, uint64_t taken)
 
 uint64_t stg_drive_room(const struct stg_drive *drive)
 {
-    return drive->error ? 0
-                        : less(drive->capacity_bytes, drive->reserved_bytes + drive->unknown_bytes);
+    uint64_t taken_bytes = drive->reserved_bytes + drive->unknown_bytes +
+                           STG_MAX(drive->outputs.dirty_bytes, drive->outputs.reserve_bytes);
+    return drive->error ? 0 : less(drive->capacity_bytes, taken_bytes);
 }
 
 struct stg_usage stg_node_usage(const struct stg_node *node)
@@ -48,6 +49,7 @@ struct stg_usage stg_node_usage(const struct stg_node *node)
         usage.used_bytes += drive->used_bytes;
         usage.reserved_bytes += drive->reserved_bytes;
         usage.wanted_bytes += drive->wanted_bytes;
+        usage.dirty_bytes += drive->outputs.dirty_bytes;
         usage.room_bytes += stg_drive_room(drive);
     }
     return usage;
@@ -65,6 +67,7 @@ struct stg_usage stg_cluster_usage(const struct stg_cluster *cluster, size_t *co
         total.used_bytes += usage.used_bytes;
         total.reserved_bytes += usage.reserved_bytes;
         total.wanted_bytes += usage.wanted_bytes;
+        total.dirty_bytes += usage.dirty_bytes;
         total.room_bytes += usage.room_bytes;
         taking++;
     }
@@ -83,7 +86,7 @@ uint64_t stg_cluster_excess(const struct stg_cluster *cluster, int64_t percent)
             continue;
         struct stg_usage usage = stg_node_usage(node);
         capacity_bytes += usage.capacity_bytes;
-        wanted_bytes += usage.wanted_bytes;
+        wanted_bytes += usage.wanted_bytes + usage.dirty_bytes;
     }
     return less(wanted_bytes, (uint64_t)((double)capacity_bytes * (double)percent / 100));
 }

@@ -16,6 +16,14 @@ enum stg_health {
 /* Whether a node that has come into service has had its part of the data. */
 enum stg_node_share { STG_PART_GIVEN, STG_PART_DUE, STG_PART_MOVING };
 
+/* What its node last said of outputs on a drive. It is not kept in the catalog. */
+struct stg_drive_outputs {
+    uint64_t dirty_bytes;
+    uint64_t reserve_bytes; /* kept from datasets, though fewer be dirty */
+    uint64_t share_bytes;   /* the most that may be dirty */
+    uint64_t wanted_bytes;  /* by writers who wait */
+};
+
 struct stg_drive {
     int64_t id;
     char *label; /* the id that the drive carries */
@@ -26,6 +34,18 @@ struct stg_drive {
     uint64_t reserved_bytes; /* all that it is to keep, with what is on its way out */
     uint64_t wanted_bytes;   /* what will be left when every move has ended */
     uint64_t unknown_bytes;  /* objects that the catalog does not know */
+    struct stg_drive_outputs outputs;
+};
+
+enum stg_inventory { STG_INVENTORY_DUE, STG_INVENTORY_OPEN, STG_INVENTORY_DONE };
+
+/* The same as a stg_contact, for a node's calls about outputs. */
+struct stg_blob_contact {
+    int64_t boot;
+    int64_t session;
+    enum stg_inventory inventory;
+    int64_t listing; /* the stamp at which its inventory began, until what it left out is gone */
+    bool has_orders;
 };
 
 /* What is known from a node's calls since this process started. */
@@ -34,8 +54,9 @@ struct stg_contact {
     int64_t listed_ms; /* when it last sent a part of an inventory, but not the last */
     int64_t boot;
     int64_t session;
-    enum { STG_INVENTORY_DUE, STG_INVENTORY_OPEN, STG_INVENTORY_DONE } inventory;
+    enum stg_inventory inventory;
     bool has_orders; /* false only when it is certain that none waits */
+    struct stg_blob_contact blobs;
 };
 
 struct stg_node {
@@ -71,6 +92,7 @@ struct stg_usage {
     uint64_t reserved_bytes;
     uint64_t wanted_bytes;
     uint64_t room_bytes;
+    uint64_t dirty_bytes; /* of outputs */
 };
 
 static inline bool stg_node_takes_data(const struct stg_node *node)

@@ -1,8 +1,9 @@
-#include "routes/routes.h"
+#include "routes/add.h"
 
 #include "http/fields.h"
 #include "routes/describe.h"
 #include "routes/lists.h"
+#include "routes/routes.h"
 #include "routes/settings.h"
 #include "routes/source.h"
 #include "shardstage/text.h"
@@ -37,15 +38,19 @@ static json_t *list_ignored(const json_t *body, const json_t *dataset, const cha
     return ignored;
 }
 
-static int add_again(struct stg_service *service, struct stg_call *call, const char *source,
-                     struct stg_error *err)
+int stg_add_again(struct stg_service *service, struct stg_call *call, const char *source,
+                  struct stg_error *err)
 {
     STG_AUTO_TARGET target = { 0 };
-    if (stg_target_find(service, call, STG_TO_SEE, &target, err) < 0)
+    if (stg_target_find(service, call, STG_OR_OUTPUT, &target, err) < 0)
         return stg_fail(err, EEXIST, "choose another", "the name %s is taken", call->parts[0]);
     if (!same_source(source, target.dataset.source))
         return stg_fail(err, EEXIST, "choose another name, or remove it first",
                         "%s already has the source %s", target.ref.name, target.dataset.source);
+    if (stg_json_bool(call->body, "output") != (target.output != 0))
+        return stg_fail(err, EEXIST, "choose another name, or remove it first", "%s is already %s",
+                        target.ref.name,
+                        target.output ? "an output" : "a dataset, which cannot be written");
     call->reply = stg_describe_dataset(service, &target);
     json_object_set_new(call->reply, "created", json_false());
     json_object_set_new(call->reply, "ignored",
@@ -53,7 +58,7 @@ static int add_again(struct stg_service *service, struct stg_call *call, const c
     return 0;
 }
 
-static int check_variable(struct stg_db *db, const char *name, struct stg_error *err)
+int stg_add_check_variable(struct stg_db *db, const char *name, struct stg_error *err)
 {
     struct stg_variable variable = stg_job_variable(name);
     if (stg_db_number(db, "SELECT 1 FROM datasets WHERE variable = ?", variable.text))
@@ -76,8 +81,8 @@ static int read_options(const struct stg_call *call, struct stg_dataset *dataset
     return 0;
 }
 
-static int choose_store(struct stg_service *service, const struct stg_call *call,
-                        struct stg_dataset *dataset, struct stg_error *err)
+int stg_add_choose_store(struct stg_service *service, const struct stg_call *call,
+                         struct stg_dataset *dataset, struct stg_error *err)
 {
     const struct stg_config *config = service->config;
     const char *name = NULL;
@@ -107,7 +112,7 @@ static int publish(struct stg_service *service, struct stg_call *call, struct st
 {
     struct stg_dataset_listing *listing = call->state;
     STG_AUTO_TARGET target = { 0 };
-    if (check_variable(service->catalog->db, listing->dataset.name, err) < 0)
+    if (stg_add_check_variable(service->catalog->db, listing->dataset.name, err) < 0)
         return -EEXIST;
     stg_dataset_save(service->catalog, &listing->dataset);
     stg_version_publish(service->catalog, &listing->dataset, listing->version);
@@ -128,7 +133,7 @@ static int add_new(struct stg_service *service, struct stg_call *call, const cha
     dataset->sharing.owner = call->caller.person.uid;
     dataset->copies = 1;
     if (read_options(call, dataset, err) < 0 || stg_source_prepare(service, listing, err) < 0 ||
-        choose_store(service, call, dataset, err) < 0 ||
+        stg_add_choose_store(service, call, dataset, err) < 0 ||
         stg_source_confine(service, listing, &call->caller.person, err) < 0 ||
         stg_settings_apply(service, call, dataset, err) < 0)
         return -err->code;
@@ -150,8 +155,8 @@ int stg_route_add(struct stg_service *service, struct stg_call *call, struct stg
     if (list && (source[0] != '@' || strlen(source) > STG_URL_MAX))
         return stg_fail(err, EINVAL, NULL, "the source of a list is a short label after an @");
     if (stg_dataset_find(service->catalog, ref.name))
-        return add_again(service, call, source, err);
-    if (check_variable(db, ref.name, err) < 0 ||
+        return stg_add_again(service, call, source, err);
+    if (stg_add_check_variable(db, ref.name, err) < 0 ||
         (list && stg_list_check(db, list, call->caller.person.uid, err) < 0))
         return -err->code;
     int rc = stg_source_await(service, call, ref.name, list);

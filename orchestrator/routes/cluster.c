@@ -3,6 +3,7 @@
 
 #include "catalog/roster.h"
 #include "catalog/space.h"
+#include "outputs/describe.h"
 #include "routes/describe.h"
 #include "shardstage/daemon.h"
 #include "shardstage/system.h"
@@ -106,11 +107,13 @@ int stg_route_status(struct stg_service *service, struct stg_call *call, struct 
             json_array_append(staging, progress);
     }
     struct stg_usage usage = stg_cluster_usage(&catalog->cluster, NULL);
-    call->reply = json_pack(
-        "{s:s, s:I, s:I, s:I, s:I, s:O, s:o, s:o}", "version", STG_VERSION, "capacity_bytes",
-        (json_int_t)usage.capacity_bytes, "used_bytes", (json_int_t)usage.used_bytes,
-        "reserved_bytes", (json_int_t)usage.reserved_bytes, "datasets", datasets, "staging",
-        staging, "nodes", describe_nodes(catalog), "views", describe_views(catalog->db));
+    json_t *outputs = stg_describe_outputs(service, &call->caller, &datasets);
+    call->reply =
+        json_pack("{s:s, s:I, s:I, s:I, s:I, s:O, s:o, s:o, s:o}", "version", STG_VERSION,
+                  "capacity_bytes", (json_int_t)usage.capacity_bytes, "used_bytes",
+                  (json_int_t)usage.used_bytes, "reserved_bytes", (json_int_t)usage.reserved_bytes,
+                  "datasets", datasets, "staging", staging, "nodes", describe_nodes(catalog),
+                  "views", describe_views(catalog->db), "outputs", outputs);
     return 0;
 }
 

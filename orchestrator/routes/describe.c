@@ -1,6 +1,7 @@
 #include "routes/describe.h"
 
 #include "catalog/tallies.h"
+#include "outputs/describe.h"
 #include "policy/jobs.h"
 #include "routes/contents.h"
 
@@ -70,14 +71,19 @@ static json_t *describe_problems(struct stg_catalog *catalog, const struct stg_v
     return problems;
 }
 
+json_t *stg_describe_skip(const char *key, const char *reason)
+{
+    return json_pack("{s:o, s:o}", "key", stg_json_from_text(key), "reason",
+                     stg_json_from_text(reason));
+}
+
 static json_t *describe_skipped(struct stg_db *db, int64_t version)
 {
     json_t *skipped = json_array();
     STG_EACH_ROW (db, "SELECT key, reason FROM skipped WHERE version = ? LIMIT ?", version,
                   ITEMS_MAX)
-        json_array_append_new(
-            skipped, json_pack("{s:o, s:o}", "key", stg_json_from_text(stg_row_text(&row, 0)),
-                               "reason", stg_json_from_text(stg_row_text(&row, 1))));
+        json_array_append_new(skipped,
+                              stg_describe_skip(stg_row_text(&row, 0), stg_row_text(&row, 1)));
     return skipped;
 }
 
@@ -127,23 +133,33 @@ static json_t *describe_versions(struct stg_db *db, int64_t dataset)
     return numbers;
 }
 
+json_t *stg_describe_settings(struct stg_service *service, const struct stg_dataset *dataset)
+{
+    const struct stg_sharing *sharing = &dataset->sharing;
+    STG_AUTO_FREE char *group =
+        sharing->share == STG_SHARE_GROUP ? stg_group_name(sharing->gid) : NULL;
+    return json_pack("{s:s, s:o, s:s, s:o, s:s, s:o, s:s, s:i, s:i}", "name", dataset->name,
+                     "source", stg_json_from_text(dataset->source), "store", dataset->store,
+                     "owner", describe_user(service, sharing->owner), "share",
+                     stg_share_names[sharing->share], "group", stg_json_from_text(group), "layout",
+                     stg_layout_names[dataset->layout], "copies", dataset->copies, "stripe_size",
+                     (int)dataset->stripe_size);
+}
+
 json_t *stg_describe_dataset(struct stg_service *service, const struct stg_target *target)
 {
+    if (target->output)
+        return stg_describe_output(service, target->output);
     struct stg_db *db = service->catalog->db;
     const struct stg_dataset *dataset = &target->dataset;
     const struct stg_version *version = &target->version;
-    const struct stg_sharing *sharing = &dataset->sharing;
     struct stg_sums sums = stg_tallies_sum(service->catalog, version->id);
-    STG_AUTO_FREE char *group =
-        sharing->share == STG_SHARE_GROUP ? stg_group_name(sharing->gid) : NULL;
-    json_t *json = json_pack(
-        "{s:s, s:I, s:o, s:o, s:s, s:o, s:s, s:o, s:o, s:s, s:s, s:i, s:i}", "name", dataset->name,
-        "version", (json_int_t)version->ref.version, "versions", describe_versions(db, dataset->id),
-        "source", stg_json_from_text(dataset->source), "store", dataset->store, "owner",
-        describe_user(service, sharing->owner), "share", stg_share_names[sharing->share], "group",
-        stg_json_from_text(group), "created", stg_describe_time(version->created_ms), "state",
-        stg_standing_of(&sums).state, "layout", stg_layout_names[dataset->layout], "copies",
-        dataset->copies, "stripe_size", (int)dataset->stripe_size);
+    json_t *json = stg_describe_settings(service, dataset);
+    json_object_update_new(json, json_pack("{s:b, s:I, s:o, s:o, s:s}", "output", false, "version",
+                                           (json_int_t)version->ref.version, "versions",
+                                           describe_versions(db, dataset->id), "created",
+                                           stg_describe_time(version->created_ms), "state",
+                                           stg_standing_of(&sums).state));
     put(json, "files", version->files);
     put(json, "bytes", (int64_t)version->bytes);
     put(json, "reserved_bytes", (int64_t)sums.reserved_bytes);

@@ -8,6 +8,8 @@ extern const char *const stg_layout_names[];
 extern const char *const stg_share_names[];
 
 json_t *stg_describe_time(int64_t wall_ms); /* null for 0 */
+json_t *stg_describe_skip(const char *key, const char *reason);
+json_t *stg_describe_settings(struct stg_service *service, const struct stg_dataset *dataset);
 json_t *stg_describe_dataset(struct stg_service *service, const struct stg_target *target);
 json_t *stg_describe_progress(struct stg_catalog *catalog, const struct stg_version *version);
 

@@ -1,5 +1,6 @@
 #include "routes/routes.h"
 
+#include "outputs/routes.h"
 #include "work/names.h"
 
 #define DURABLE true
@@ -9,6 +10,8 @@ const struct stg_route stg_routes[] = {
     { "POST", "/v1/nodes/*/sync", STG_ROLE_DAEMON, stg_route_sync, false },
     { "POST", "/v1/views/*/report", STG_ROLE_DAEMON, stg_route_report, false },
     { "GET", "/v1/namespace", STG_ROLE_DAEMON, stg_route_namespace, false },
+    { "POST", "/v1/outputs/*/*", STG_ROLE_DAEMON, stg_route_output_call, DURABLE },
+    { "POST", "/v1/views/*/outputs", STG_ROLE_DAEMON, stg_route_output_heartbeat, false },
 
     { "GET", "/v1/datasets", STG_ROLE_USER, stg_route_list, false },
     { "GET", "/v1/datasets/*", STG_ROLE_USER, stg_route_show, false },

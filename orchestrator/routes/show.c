@@ -11,9 +11,12 @@ int stg_route_list(struct stg_service *service, struct stg_call *call, struct st
     stg_pins_follow(service->catalog);
     call->reply = json_array();
     STG_EACH_ROW (service->catalog->db,
-                  "SELECT n.id FROM datasets d JOIN newest n ON n.dataset = d.id ORDER BY name") {
-        STG_AUTO_TARGET target = { 0 };
-        if (stg_target_reload(service, stg_row_int(&row, 0), &target, err) < 0)
+                  "SELECT (SELECT id FROM newest WHERE dataset = d.id), o.id, d.id FROM datasets d"
+                  " LEFT JOIN outputs o ON o.dataset = d.id ORDER BY name") {
+        STG_AUTO_TARGET target = { .output = stg_row_int(&row, 1) };
+        if (target.output)
+            stg_dataset_load(service->catalog, stg_row_int(&row, 2), &target.dataset);
+        else if (stg_target_reload(service, stg_row_int(&row, 0), &target, err) < 0)
             return -err->code;
         if (stg_may_see(service, &call->caller, &target.dataset))
             json_array_append_new(call->reply, stg_describe_dataset(service, &target));

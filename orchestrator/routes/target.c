@@ -1,5 +1,6 @@
 #include "routes/target.h"
 
+#include "outputs/output.h"
 #include "shardstage/text.h"
 
 #include <errno.h>
@@ -69,7 +70,16 @@ int stg_target_resolve(struct stg_service *service, const struct stg_caller *cal
     if (!stg_dataset_load(catalog, stg_dataset_find(catalog, name), &out->dataset) ||
         !stg_may_see(service, caller, &out->dataset))
         return fail_unknown(service, caller, name, err);
-    if (!stg_version_load(catalog, stg_version_find(catalog, out->dataset.id, out->ref.version),
+    out->output = stg_output_find(catalog->db, name);
+    if (out->output && out->ref.version)
+        return stg_fail(err, EINVAL, "leave out the version", "%s is an output, which has none",
+                        name);
+    if (out->output && !(rights & STG_OR_OUTPUT))
+        return stg_fail(err, EINVAL,
+                        "read it through the mount; or flush it, and add its folder as a dataset",
+                        "%s is an output, and that is only for datasets", name);
+    if (!out->output &&
+        !stg_version_load(catalog, stg_version_find(catalog, out->dataset.id, out->ref.version),
                           &out->version)) {
         stg_error_set(err, ENOENT, NULL, "%s has no version %" PRId64, name, out->ref.version);
         stg_error_advise(err, "`shardstage show %s` lists its versions", name);

@@ -9,12 +9,14 @@ enum stg_right {
     STG_TO_READ = 1,
     STG_TO_MANAGE = 2,
     STG_WHOLE_DATASET = 4, /* refuses NAME@N */
+    STG_OR_OUTPUT = 8,     /* without this, an output is refused */
 };
 
 struct stg_target {
     struct stg_ref ref; /* as it was asked for */
     struct stg_dataset dataset;
     struct stg_version version;
+    int64_t output; /* its id if it is one, and then there is no version */
 };
 
 #define STG_AUTO_TARGET STG_AUTO(stg_target_clear) struct stg_target

@@ -117,6 +117,8 @@ static int run(struct stg_thread *thread, const _Atomic bool *cancelled, struct 
                             cancelled, err);
     if (rc < 0)
         return rc;
+    if (listing->examine)
+        return listing->examine(listing, cancelled, err);
     STG_EACH_ROW (survey->db, "SELECT key, reason FROM skipped WHERE ? = 0", survey->files)
         return stg_fail(err, ENOENT, "check the source",
                         "%s has no objects that can be shown as files; %s is skipped because %s",
@@ -134,6 +136,8 @@ static void on_listed(struct stg_service *service, struct stg_thread *thread,
     struct stg_dataset_listing *listing = (struct stg_dataset_listing *)thread;
     if (error)
         stg_call_fail(listing->call, error);
+    else if (listing->import)
+        listing->import(service, listing);
     else if (stg_id_equal(&listing->survey.digest, &listing->previous))
         stg_call_resume(listing->call, listing->then);
     else

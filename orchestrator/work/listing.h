@@ -14,6 +14,11 @@ struct stg_dataset_listing {
     size_t list_bytes;
     char *confine;
     struct stg_id previous; /* the digest of the newest version, if any */
+    /* For an output, which has no versions and may be empty. examine runs on the thread. */
+    int (*examine)(struct stg_dataset_listing *listing, const _Atomic bool *cancelled,
+                   struct stg_error *err);
+    void (*import)(struct stg_service *service, struct stg_dataset_listing *listing);
+    int64_t began;
 
     int64_t version; /* imported but not published; 0 if nothing had changed */
 

@@ -1,6 +1,8 @@
 #include "work/names.h"
 
 #include "catalog/datasets.h"
+#include "outputs/orders.h"
+#include "outputs/rights.h"
 #include "shardstage/system.h"
 
 #include <event2/buffer.h>
@@ -63,11 +65,10 @@ static json_t *render_nodes(const struct stg_cluster *cluster)
     return nodes;
 }
 
-static json_t *render_readers(struct stg_people *people, const struct stg_sharing *sharing)
+/* Clears the list. */
+static json_t *render_principals(struct stg_principals list)
 {
-    STG_AUTO(stg_principals_clear)
-    struct stg_principals readers = stg_readers_of(stg_people_rules(people), sharing,
-                                                   stg_people_person(people, sharing->owner));
+    STG_AUTO(stg_principals_clear) struct stg_principals readers = list;
     json_t *uids = json_array();
     json_t *gids = json_array();
     bool all = false;
@@ -78,6 +79,12 @@ static json_t *render_readers(struct stg_people *people, const struct stg_sharin
             json_array_append_new(reader.kind == STG_USER ? uids : gids, json_integer(reader.id));
     }
     return json_pack("{s:b, s:o, s:o}", "all", all, "uids", uids, "gids", gids);
+}
+
+static json_t *render_readers(struct stg_people *people, const struct stg_sharing *sharing)
+{
+    return render_principals(stg_readers_of(stg_people_rules(people), sharing,
+                                            stg_people_person(people, sharing->owner)));
 }
 
 static json_t *render_versions(struct stg_db *db, int64_t dataset)
@@ -102,7 +109,9 @@ static json_t *render_versions(struct stg_db *db, int64_t dataset)
 static json_t *render_datasets(struct stg_service *service)
 {
     json_t *datasets = json_array();
-    STG_EACH_ROW (service->catalog->db, "SELECT id FROM datasets ORDER BY name") {
+    STG_EACH_ROW (service->catalog->db,
+                  "SELECT id FROM datasets d WHERE NOT EXISTS"
+                  " (SELECT 1 FROM outputs WHERE dataset = d.id) ORDER BY name") {
         STG_AUTO_DATASET dataset = { 0 };
         if (stg_dataset_load(service->catalog, stg_row_int(&row, 0), &dataset))
             json_array_append_new(
@@ -114,12 +123,33 @@ static json_t *render_datasets(struct stg_service *service)
     return datasets;
 }
 
+static json_t *render_outputs(struct stg_service *service)
+{
+    json_t *outputs = json_array();
+    STG_EACH_ROW (service->catalog->db, "SELECT o.id, d.id FROM datasets d"
+                                        " JOIN outputs o ON o.dataset = d.id ORDER BY name") {
+        STG_AUTO_OUTPUT output = { .id = stg_row_int(&row, 0) };
+        const struct stg_dataset *dataset = &output.dataset;
+        if (stg_dataset_load(service->catalog, stg_row_int(&row, 1), &output.dataset))
+            json_array_append_new(
+                outputs,
+                json_pack("{s:I, s:s, s:I, s:I, s:o, s:o, s:i, s:s, s:o}", "id",
+                          (json_int_t)output.id, "name", dataset->name, "root",
+                          (json_int_t)output.id, "owner", (json_int_t)dataset->sharing.owner,
+                          "readers", render_readers(service->people, &dataset->sharing), "writers",
+                          render_principals(stg_output_writers(service, dataset)), "copies",
+                          dataset->copies, "store", dataset->store, "url",
+                          stg_encode_url(&output, "")));
+    }
+    return outputs;
+}
+
 static int render(struct stg_service *service, struct stg_error *err)
 {
     struct stg_names *names = service->names;
     STG_AUTO_JSON json_t *content =
-        json_pack("{s:o, s:o}", "nodes", render_nodes(&service->catalog->cluster), "datasets",
-                  render_datasets(service));
+        json_pack("{s:o, s:o, s:o}", "nodes", render_nodes(&service->catalog->cluster), "datasets",
+                  render_datasets(service), "outputs", render_outputs(service));
     int rc = stg_db_check(service->catalog->db, err);
     if (rc < 0)
         return rc;

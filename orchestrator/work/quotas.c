@@ -2,6 +2,7 @@
 
 #include "catalog/claims.h"
 #include "catalog/tallies.h"
+#include "outputs/rights.h"
 #include "shardstage/text.h"
 
 #include <errno.h>
@@ -31,6 +32,7 @@ struct stg_claims stg_claims_gather(struct stg_service *service)
             .copies = (int)stg_row_int(&row, 5),
         };
     }
+    stg_output_claims(service, &claims);
     return claims;
 }
 
@@ -70,7 +72,7 @@ static int refuse(struct stg_service *service, const char *title, uint64_t neede
     STG_AUTO_FREE char *detail = copies > 1 ? stg_format(" for %d copies", copies) : stg_copy("");
     return stg_fail(err, EDQUOT, remedy,
                     "%s needs %s%s, but the quota of %s has room for %s: %s of its %s are taken by "
-                    "other pins and leases",
+                    "other pins, leases and outputs",
                     title, stg_size_text(needed_bytes).text, detail, name,
                     stg_size_text(allowance->room_bytes).text,
                     stg_size_text(allowance->other_bytes).text,

@@ -15,9 +15,9 @@ static const struct stg_person eve = { EVE, in_speech, 1 };
 
 static struct stg_principal admins[] = { { STG_USER, 0 } };
 static struct stg_grant grants[] = {
-    { { STG_GROUP, VISION }, "default", "s3://data/vision/" },
-    { { STG_USER, ADA }, "default", "s3://data/" },
-    { { STG_EVERYONE, 0 }, "other", "s3://data/vision/" },
+    { { STG_GROUP, VISION }, "default", "s3://data/vision/", false },
+    { { STG_USER, ADA }, "default", "s3://data/", false },
+    { { STG_EVERYONE, 0 }, "other", "s3://data/vision/", false },
 };
 static const struct stg_rules rules = { .admins = { admins, 1 },
                                         .grants = grants,

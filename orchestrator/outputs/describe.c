@@ -1,0 +1,138 @@
+#include "outputs/describe.h"
+
+#include "outputs/routes.h"
+#include "routes/describe.h"
+
+#define ITEMS_MAX 1000
+
+char *stg_describe_upload_error(const char *path, const char *error)
+{
+    STG_AUTO_JSON json_t *json = json_loads(error, 0, NULL);
+    const char *remedy = stg_json_string(json, "remedy");
+    return stg_format("%s%s%s%s%s", path ? path : "", path ? ": " : "",
+                      stg_json_string(json, "cause"), *remedy ? "; " : "", remedy);
+}
+
+struct backlog {
+    json_int_t bytes;
+    json_int_t files;
+    json_int_t unprotected_bytes;
+    int64_t since; /* a stamp */
+    json_t *error;
+};
+
+static void add_backlog(struct stg_db *db, int64_t output, struct backlog *backlog)
+{
+    STG_EACH_ROW (db,
+                  "SELECT unflushed, waiting, unprotected,"
+                  " (SELECT min(first) FROM changes WHERE output = ?1 AND put = 1),"
+                  " (SELECT min(first) FROM changes WHERE output = ?1 AND put = 0)"
+                  " FROM outputs WHERE id = ?1",
+                  output) {
+        backlog->bytes += stg_row_int(&row, 0);
+        backlog->files += stg_row_int(&row, 1);
+        backlog->unprotected_bytes += stg_row_int(&row, 2);
+        for (int column = 3; column <= 4; column++)
+            if (stg_row_int(&row, column) &&
+                (!backlog->since || stg_row_int(&row, column) < backlog->since))
+                backlog->since = stg_row_int(&row, column);
+    }
+    STG_EACH_ROW (db,
+                  "SELECT path, error FROM changes INDEXED BY failed_changes"
+                  " WHERE output = ? AND error IS NOT NULL ORDER BY failed DESC LIMIT 1",
+                  output) {
+        STG_AUTO_FREE char *text =
+            stg_describe_upload_error(stg_row_text(&row, 0), stg_row_text(&row, 1));
+        if (!backlog->error)
+            backlog->error = stg_json_from_text(text);
+    }
+}
+
+static json_t *describe_backlog(const struct backlog *backlog)
+{
+    return json_pack("{s:I, s:I, s:I, s:o, s:o?}", "unflushed_bytes", backlog->bytes,
+                     "unflushed_files", backlog->files, "unprotected_bytes",
+                     backlog->unprotected_bytes, "unflushed_since",
+                     stg_describe_time(backlog->since / 1000), "last_error", backlog->error);
+}
+
+static void add_problem(json_t *problems, const char *path, const char *severity,
+                        const char *message)
+{
+    if (json_array_size(problems) < ITEMS_MAX)
+        json_array_append_new(problems, json_pack("{s:o, s:s, s:o}", "file",
+                                                  stg_json_from_text(path), "severity", severity,
+                                                  "message", stg_json_from_text(message)));
+}
+
+static json_t *describe_problems(struct stg_db *db, int64_t output)
+{
+    json_t *problems = json_array();
+    STG_EACH_ROW (db,
+                  "SELECT path, error FROM changes INDEXED BY failed_changes"
+                  " WHERE output = ? AND error IS NOT NULL LIMIT ?",
+                  output, ITEMS_MAX) {
+        STG_AUTO_FREE char *message = stg_describe_upload_error(NULL, stg_row_text(&row, 1));
+        add_problem(problems, stg_row_text(&row, 0), "error", message);
+    }
+    STG_EACH_ROW (db,
+                  "SELECT path, message FROM notes WHERE output = ? AND kind = ?"
+                  " ORDER BY number DESC",
+                  output, STG_NOTE_WARNING)
+        add_problem(problems, stg_row_text(&row, 0), "warning", stg_row_text(&row, 1));
+    return problems;
+}
+
+static json_t *describe_skipped(struct stg_db *db, int64_t output)
+{
+    json_t *skipped = json_array();
+    STG_EACH_ROW (db, "SELECT path, message FROM notes WHERE output = ? AND kind = ?", output,
+                  STG_NOTE_SKIPPED)
+        json_array_append_new(skipped,
+                              stg_describe_skip(stg_row_text(&row, 0), stg_row_text(&row, 1)));
+    return skipped;
+}
+
+json_t *stg_describe_output(struct stg_service *service, int64_t id)
+{
+    struct stg_db *db = service->catalog->db;
+    STG_AUTO_OUTPUT output = { 0 };
+    if (!stg_output_load(stg_outputs_of(service), id, &output))
+        return json_object();
+    struct backlog backlog = { 0 };
+    add_backlog(db, id, &backlog);
+    json_t *json = stg_describe_settings(service, &output.dataset);
+    json_object_update_new(
+        json,
+        json_pack("{s:b, s:i, s:[], s:o, s:s, s:s, s:s, s:n, s:n, s:[], s:i, s:[], s:[], s:o, s:o}",
+                  "output", true, "version", 0, "versions", "created",
+                  stg_describe_time(output.created_ms), "state", backlog.error ? "failed" : "ready",
+                  "layout", "whole", "format", "raw", "samples", "contents", "warnings",
+                  "reserved_bytes", 0, "pins", "leases", "skipped", describe_skipped(db, id),
+                  "problems", describe_problems(db, id)));
+    json_object_update_new(json, describe_backlog(&backlog));
+    static const char *const counts[] = { "files", "bytes", "cached_bytes", "skipped_count",
+                                          "open_files" };
+    STG_EACH_ROW (db,
+                  "SELECT files, bytes, cached, skipped, (SELECT count(*) FROM writes"
+                  " WHERE output = ?1 AND state = 1) FROM outputs WHERE id = ?1",
+                  id)
+        for (size_t i = 0; i < STG_COUNT(counts); i++)
+            json_object_set_new(json, counts[i], json_integer(stg_row_int(&row, (int)i)));
+    return json;
+}
+
+json_t *stg_describe_outputs(struct stg_service *service, const struct stg_caller *caller,
+                             json_int_t *count)
+{
+    struct backlog backlog = { 0 };
+    STG_EACH_ROW (service->catalog->db, "SELECT id FROM outputs WHERE dataset IS NOT NULL") {
+        STG_AUTO_OUTPUT output = { 0 };
+        if (stg_output_load(stg_outputs_of(service), stg_row_int(&row, 0), &output) &&
+            stg_may_see(service, caller, &output.dataset)) {
+            add_backlog(service->catalog->db, output.id, &backlog);
+            ++*count;
+        }
+    }
+    return describe_backlog(&backlog);
+}
