@@ -10,7 +10,7 @@ from pathlib import Path
 from support import machine
 from support.shards import MIB, parse_size
 
-from . import checking, many_hosts, one_machine, scale, scheduler, staged_checks
+from . import checking, checkpoints, many_hosts, one_machine, scale, scheduler, staged_checks
 from .lab import FILE_COUNT, Lab
 
 SECTIONS = {
@@ -26,6 +26,10 @@ SECTIONS = {
         scale.nodes,
         scheduler.slurm,
         checking.check,
+        checkpoints.save,
+        checkpoints.upload,
+        checkpoints.sharing,
+        checkpoints.restart,
     )
 }
 OPTIONS = [

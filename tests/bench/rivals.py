@@ -33,40 +33,50 @@ def program(name):
     return path
 
 
-def rclone_command(bucket, point, cache):
+def rclone_command(bucket, endpoint, place, writable):
     return [
-        *(program("rclone"), "mount", f":s3:{bucket.name}", point, "--read-only"),
-        *("--s3-provider=Minio", "--s3-env-auth", f"--s3-endpoint={bucket.server.endpoint}"),
-        *("--vfs-cache-mode=full", f"--cache-dir={cache}", "--vfs-cache-max-age=24h"),
+        *(program("rclone"), "mount", f":s3:{bucket.name}", place.folder),
+        *([] if writable else ["--read-only"]),
+        *("--s3-provider=Minio", "--s3-env-auth", f"--s3-endpoint={endpoint}"),
+        *("--vfs-cache-mode=full", f"--cache-dir={place.backing}", "--vfs-cache-max-age=24h"),
         *("--vfs-fast-fingerprint", "--use-server-modtime", "--dir-cache-time=24h"),
         "--attr-timeout=24h",
     ]
 
 
-def s3fs_command(bucket, point, cache):
-    options = f"url={bucket.server.endpoint},use_path_request_style,use_cache={cache}"
-    return [program("s3fs"), bucket.name, point, "-f", "-o", f"{options},kernel_cache,ro"]
+def s3fs_command(bucket, endpoint, place, writable):
+    options = f"url={endpoint},use_path_request_style,use_cache={place.backing},kernel_cache"
+    options += "" if writable else ",ro"
+    return [program("s3fs"), bucket.name, place.folder, "-f", "-o", options]
 
 
 MOUNT_COMMANDS = {RCLONE: rclone_command, S3FS: s3fs_command}
 
 
 @contextlib.contextmanager
+def mount(lab, rival, bucket, endpoint=None, writable=False):
+    """The whole bucket, with an empty disk cache."""
+    with Sandbox(lab.programs, bucket.env, parent=lab.root) as sandbox:
+        place = Mounted(sandbox.root / "mnt", sandbox.root / "cache")
+        place.folder.mkdir()
+        place.backing.mkdir()
+        # Older releases of s3fs know the keys only by these names.
+        server = bucket.server
+        keys = {"AWSACCESSKEYID": server.access_key, "AWSSECRETACCESSKEY": server.secret_key}
+        command = MOUNT_COMMANDS[rival](bucket, endpoint or server.endpoint, place, writable)
+        sandbox.spawn(*command, env=keys, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        wait_until(place.folder.is_mount, f"{rival} to mount")
+        yield place
+
+
+@contextlib.contextmanager
 def mounted(lab, rival):
     """Yields once the rival's disk cache holds every file."""
-    with Sandbox(lab.programs, lab.bucket.env, parent=lab.root) as sandbox:
-        point, cache = sandbox.root / "mnt", sandbox.root / "cache"
-        point.mkdir()
-        cache.mkdir()
-        # Older releases of s3fs know the keys only by these names.
-        server = lab.bucket.server
-        keys = {"AWSACCESSKEYID": server.access_key, "AWSSECRETACCESSKEY": server.secret_key}
-        command = MOUNT_COMMANDS[rival](lab.bucket, point, cache)
-        sandbox.spawn(*command, env=keys, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        wait_until(point.is_mount, f"{rival} to mount")
-        assert lab.read("checked", point / "set")["crc"] == lab.read("checked", lab.source)["crc"]
+    with mount(lab, rival, lab.bucket) as place:
+        folder, cache = place.folder / "set", place.backing
+        assert lab.read("checked", folder)["crc"] == lab.read("checked", lab.source)["crc"]
         assert sum(path.stat().st_blocks * 512 for path in files_in(cache)) >= lab.options.size
-        yield Mounted(point / "set", cache)
+        yield Mounted(folder, cache)
 
 
 def copy_with_s5cmd(sandbox, bucket, folder, options):

@@ -62,7 +62,7 @@ def test_each_mistake_exits_2_and_is_named_before_any_daemon_is_asked(sandbox):
         "add x s3://b/ --copies 0": "--copies",
         "add x s3://b/ --stripe-size big": "--stripe-size",
         "add x s3://b/ --group g --public": "exclude each other",
-        "add x @binary": "not text",
+        "add x @binary": "or binary",
         "set x": "no setting",
         "wait x --timeout -1s": "--timeout",
         "run x true": "needs --",
