@@ -139,7 +139,9 @@ def sharing(lab):
     """staged reads during an upload at --link-rate, beside the same with none"""
     results, options = lab.results, lab.options
     rate = min(options.link_rate, options.size // 20)  # it must outlast the reads
-    measures = {kind: f"Staged sequential read, {kind}, by load, MiB/s" for kind in ("cold", "warm")}
+    measures = {
+        kind: f"Staged sequential read, {kind}, by load, MiB/s" for kind in ("cold", "warm")
+    }
     with output(lab, settings={"cache.upload_rate": rate}) as (cluster, folder):
         one_machine.pin(lab, cluster)
         place = Mounted(cluster.path("set"), cluster.cache / "objects")
