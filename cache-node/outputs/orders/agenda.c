@@ -236,7 +236,9 @@ struct stg_agenda *stg_agenda_start(const struct stg_config *config, const struc
 
 void stg_agenda_reload(struct stg_agenda *agenda, const struct stg_config *config)
 {
-    agenda->workshop.rate = config->cache.upload_rate;
+    if (atomic_exchange(&agenda->workshop.rate, config->cache.upload_rate) !=
+        config->cache.upload_rate)
+        agenda->workshop.paid_until_us = 0;
 }
 
 static void announce_stop(struct stg_agenda *agenda)

@@ -12,6 +12,7 @@
 #define SYNC_BYTES_PER_MS 20000 /* the slowest drive that a push waits for */
 #define BURST_US 100000
 #define LOOK_MS 50
+#define PAUSE_MAX_MS 250 /* that the uploader is asked for, which sizes its writes by it */
 
 struct work {
     struct stg_workshop *workshop;
@@ -54,13 +55,28 @@ static int64_t pay(struct stg_workshop *workshop, size_t bytes)
     return STG_MAX(until_us - now_us, 0) / 1000;
 }
 
+/* Pays, and waits until at most slack_ms of the debt is left, which it returns. A new rate ends the
+ * wait. */
+static int64_t await_credit(const struct work *work, size_t bytes, int64_t slack_ms)
+{
+    uint64_t rate = work->workshop->rate;
+    int64_t left_ms = pay(work->workshop, bytes);
+    for (int64_t end_ms = stg_now_ms() + left_ms; left_ms > slack_ms;
+         left_ms = end_ms - stg_now_ms()) {
+        if (work->workshop->rate != rate || *work->cancelled)
+            return 0;
+        stg_sleep_ms(STG_MIN(left_ms - slack_ms, LOOK_MS));
+    }
+    return STG_MAX(left_ms, 0);
+}
+
 static int64_t on_sent(void *context, size_t bytes)
 {
     struct work *work = context;
     work->sent_bytes += bytes;
     if (work->sent_bytes <= work->snapshot.record.size && !work->workshop->troubled)
         stg_vault_note_progress(work->workshop->vault);
-    return pay(work->workshop, bytes);
+    return await_credit(work, bytes, PAUSE_MAX_MS);
 }
 
 static int record_upload(struct work *work, const char *token, const char *upload_id,
@@ -121,9 +137,7 @@ static int put(struct stg_uploader *uploader, struct work *work, const struct st
                struct stg_upload_result *result, struct stg_error *err)
 {
     /* A small file goes in one write, so it can only be held back before it starts. */
-    for (int64_t end_ms = stg_now_ms() + pay(work->workshop, 0);
-         stg_now_ms() < end_ms && work->workshop->rate && !*work->cancelled;)
-        stg_sleep_ms(STG_MIN(end_ms - stg_now_ms(), LOOK_MS));
+    await_credit(work, 0, 0);
     if (take_snapshot(work, err) < 0) {
         result->unfinished = upload->resume;
         return -err->code;
