@@ -2,14 +2,21 @@
 
 #include "backend.h"
 #include "s3/checksum.h"
+#include "shardstage/system.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
+
+/* Cached objects may be audited with their store off, and must not each wait for it. */
+#define ABSENCE_MS 5000
 
 struct stg_auditor {
     struct stg_stores *stores;
     const _Atomic bool *cancelled;
     struct stg_gw_loop *loop; /* made when it is first needed */
+    char absent_store[STG_NAME_MAX + 1];
+    int64_t absent_until_ms;
 };
 
 struct stg_audit {
@@ -52,6 +59,10 @@ int stg_audit_begin(struct stg_auditor *auditor, const struct stg_object *object
     int rc = stg_gw_store_acquire(auditor->stores, object->store, object->url, &store, err);
     if (rc < 0 || !store->backend->has_checksums || !store->settings->checksums)
         return rc;
+    if (stg_now_ms() < auditor->absent_until_ms &&
+        strcmp(auditor->absent_store, object->store) == 0)
+        return stg_fail(err, EHOSTUNREACH, NULL, "store '%s' could not be reached a moment ago",
+                        object->store);
     if (!auditor->loop && (rc = stg_gw_loop_new(&auditor->loop, err)) < 0)
         return rc;
     const struct stg_listing listing = { .store = object->store, .cancelled = auditor->cancelled };
@@ -63,6 +74,10 @@ int stg_audit_begin(struct stg_auditor *auditor, const struct stg_object *object
     struct inquiry inquiry = { .object = object };
     char *const urls[] = { (char *)object->url };
     rc = store->backend->stat(&survey, urls, 1, take_entry, &inquiry, err);
+    if (rc == -EHOSTUNREACH) {
+        (void)snprintf(auditor->absent_store, sizeof auditor->absent_store, "%s", object->store);
+        auditor->absent_until_ms = stg_now_ms() + ABSENCE_MS;
+    }
     if (inquiry.sum.expected.algorithm) {
         *out = stg_alloc(1, sizeof **out);
         (*out)->sum = inquiry.sum;

@@ -56,7 +56,7 @@ def test_one_grant_serves_every_request(sandbox, proxy, issuer, source, provider
 def test_keys_are_renewed_before_they_expire_and_no_read_waits(
     sandbox, proxy, issuer, source, provider
 ):
-    """The store sends one byte for each request until it sees new keys. Their provider holds them back
+    """The store sends one byte a request until it sees new keys. Their provider holds those back
     until the store has seen the old ones again, as it would not if renewing blocked the client."""
     issuer.select(provider, sandbox)
     issuer.lifetime = 4
@@ -71,8 +71,7 @@ def test_keys_are_renewed_before_they_expire_and_no_read_waits(
     def dribble(request, forward):
         if token_of(request) != issuer.issued[0]["SessionToken"]:
             return forward()
-        issuer.rotate_token("second-proof")
-        issuer.rotate_token("second-proof")
+        issuer.rotate_token("second-proof")  # from the second time on, the first is refused
         issuer.lifetime = 3600
         time.sleep(0.05)
         reply = forward()
