@@ -242,8 +242,7 @@ def test_ready_waits_for_verdicts_through_restarts_and_the_loss_of_a_node(make_s
     wait_until(lambda: site.show("set")["state"] != "staging", "the verdicts")
     assert site.network["s3"].sent_bytes("control") - sent_before < STRIPE
     dataset = site.show("set")
-    assert (dataset["state"], dataset["samples"]) == ("degraded", 360)
-    assert {problem["kind"] for problem in dataset["problems"]} <= {"no-store-checksum"}
+    assert (dataset["state"], dataset["samples"], dataset["problems"]) == ("degraded", 360, [])
 
 
 def test_a_slurm_job_on_a_damaged_dataset_follows_its_on_error(slurm):
