@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/xattr.h>
 
+/* "MARK ETAG": an attribute outlives a change that someone makes in place. */
 #define MARK_ATTRIBUTE "user.shardstage"
 #define IMPLIED_ATTRIBUTE "user.shardstage.implied"
 #define LINK_BIT S_ISVTX /* means nothing else on a file, and every file system keeps it */
@@ -130,8 +131,12 @@ static void describe(int fd, const struct stat *status, struct stg_up_found *fou
 {
     *found = (struct stg_up_found){ .exists = true, .size = (uint64_t)status->st_size };
     (void)snprintf(found->etag, sizeof found->etag, "%s", stg_dir_etag(status).text);
-    if (fd < 0 || fgetxattr(fd, MARK_ATTRIBUTE, found->mark.text, sizeof found->mark.text - 1) <= 0)
-        found->mark = (struct stg_up_mark){ "" };
+    char noted[sizeof found->mark.text + sizeof(struct stg_dir_etag)] = "";
+    const char *etag =
+        fgetxattr(fd, MARK_ATTRIBUTE, noted, sizeof noted - 1) > 0 ? strchr(noted, ' ') : NULL;
+    if (etag && strcmp(etag + 1, found->etag) == 0)
+        (void)snprintf(found->mark.text, sizeof found->mark.text, "%.*s", (int)(etag - noted),
+                       noted);
     if (S_ISREG(status->st_mode) && status->st_mode & LINK_BIT && !found->mark.text[0])
         found->mark = (struct stg_up_mark){ "-link" };
 }
@@ -232,8 +237,11 @@ int stg_dir_write(struct stg_dir_change *change)
 
 int stg_dir_seal(struct stg_dir_change *change)
 {
-    const char *mark = change->mark.text;
-    (void)fsetxattr(change->draft_fd, MARK_ATTRIBUTE, mark, strlen(mark), 0);
+    struct stat status;
+    if (fstat(change->draft_fd, &status) < 0)
+        return -errno;
+    STG_AUTO_FREE char *noted = stg_format("%s %s", change->mark.text, stg_dir_etag(&status).text);
+    (void)fsetxattr(change->draft_fd, MARK_ATTRIBUTE, noted, strlen(noted), 0);
     return outcome(fsync(change->draft_fd));
 }
 

@@ -43,7 +43,7 @@ def is_create(request):
 
 
 def assert_holds(store, files):
-    assert {key: store.get(key) for key in store.keys()} == files
+    assert {key: store.get(key) for key in store.keys("")} == files
     assert not any(store.unfinished(key) for key in files)
 
 
@@ -66,7 +66,6 @@ def test_files_of_any_size_and_name_arrive_and_are_copied_and_deleted(up):
 @SIZES
 def test_someone_elses_object_is_reported_and_left_unless_forced(up, data):
     ours = up.put("k", b"ours", author="us")["etag"]
-    up.store.delete("k")
     up.store.put("k", b"theirs")
     assert "someone else has created" in up.put("k", data, error="EEXIST")["message"]
     refused = up.put("k", data, expect=ours, author="us", error="EEXIST")
