@@ -4,6 +4,7 @@
 #include "outputs/orders/liaison.h"
 #include "serve/server.h"
 #include "shardstage/log.h"
+#include "shardstage/term.h"
 
 struct stg_node {
     struct stg_reports *reports;
@@ -28,6 +29,17 @@ static void on_drive_failure(void *reports)
     stg_reports_want_inventory(reports);
 }
 
+static void keep_term(const struct stg_shelf *shelf, const struct stg_key *key)
+{
+    STG_AUTO(stg_strings_clear) struct stg_strings paths = { 0 };
+    for (size_t i = 0; i < shelf->count; i++) {
+        STG_AUTO_FREE char *path = stg_format("%s/shardstage-drive.term", shelf->drives[i].path);
+        if (!shelf->drives[i].failed)
+            stg_strings_add(&paths, path);
+    }
+    stg_witness_keep_in(&paths, key);
+}
+
 int stg_node_start(const struct stg_config *config, const struct stg_key *key,
                    struct stg_node **out, struct stg_error *err)
 {
@@ -39,6 +51,7 @@ int stg_node_start(const struct stg_config *config, const struct stg_key *key,
         stg_server_new(config, key, &node->server, err) < 0 ||
         stg_stager_start(config, key, &node->shelf, node->reports, &node->stager, err) < 0)
         return -err->code;
+    keep_term(&node->shelf, key);
     stg_server_start(node->server, &node->shelf, node->stager, node->vault);
     node->sync = stg_sync_start(&(struct stg_sync_setup){
         config, key, stg_node_address(node), &node->shelf, node->stager, node->reports });

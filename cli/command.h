@@ -59,6 +59,7 @@ struct cli_command {
     ROW(jobs, NULL)                                                                                \
     ROW(quota, NULL)                                                                               \
     ROW(node, "Administration")                                                                    \
+    ROW(catalog, NULL)                                                                             \
     ROW(slurm, NULL)                                                                               \
     ROW(keygen, NULL)
 

@@ -1,12 +1,15 @@
 #include "service.h"
 
+#include "catalog/restore.h"
 #include "jobs/lookahead.h"
 #include "jobs/queue.h"
 #include "outputs/driver.h"
 #include "outputs/routes.h"
 #include "routes/routes.h"
+#include "shardstage/snapshot.h"
 #include "shardstage/store.h"
 #include "shardstage/system.h"
+#include "tenure/tenure.h"
 #include "work/clock.h"
 #include "work/exports.h"
 #include "work/listing.h"
@@ -33,6 +36,8 @@ static void announce(struct stg_service *service, unsigned changes)
 {
     if (changes & (STG_CHANGED_NAMES | STG_CHANGED_PLACEMENT))
         stg_names_changed(service, changes & STG_CHANGED_NAMES);
+    if (changes & STG_CHANGED_NAMES)
+        stg_tenure_publish(service->tenure);
     if (changes & STG_CHANGED_ORDERS)
         stg_server_wake(service->server, STG_TOPIC_ORDERS, node_has_orders);
     if (changes & STG_CHANGED_PROGRESS)
@@ -66,8 +71,11 @@ int stg_service_finish(struct stg_service *service, int rc, struct stg_error *er
 static int run_call(struct stg_service *service, struct stg_call *call, struct stg_error *err)
 {
     stg_catalog_begin(service->catalog, call->route->durable);
-    call->handler = stg_output_handler(service, call);
-    int rc = call->handler(service, call, err);
+    int rc = stg_tenure_admit(service, call, err);
+    if (rc == 0) {
+        call->handler = stg_output_handler(service, call);
+        rc = call->handler(service, call, err);
+    }
     int outcome = stg_service_finish(service, rc, err);
     return rc == STG_CALL_HANDED_OVER ? rc : outcome;
 }
@@ -132,12 +140,9 @@ static int open_state(struct stg_service *service, struct stg_error *err)
     if (flock(service->lock_fd, LOCK_EX | LOCK_NB) < 0)
         return stg_fail(err, EBUSY, "stop it, or give this one another orchestrator.state_dir",
                         "another orchestrator is using %s", dir);
-    /* SQLite would make the file readable by all, and gives its journal the file's mode. */
-    STG_AUTO_FREE char *path = stg_format("%s/catalog.db", dir);
-    int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    if (fd < 0)
-        return stg_fail(err, errno, "check orchestrator.state_dir", "cannot open %s: %m", path);
-    close(fd);
+    if (stg_restore_take(dir, err) < 0)
+        return -err->code;
+    STG_AUTO_FREE char *path = stg_format("%s/" STG_CATALOG_FILE, dir);
     return stg_catalog_open(path, &service->catalog, err);
 }
 
@@ -154,6 +159,8 @@ static int make_parts(struct stg_service *service, const struct stg_key *key, st
     if (evthread_use_pthreads() < 0 || !(service->base = event_base_new()) ||
         !(service->summons = event_new(service->base, -1, 0, on_summons, service)))
         return stg_fail(err, EIO, NULL, "cannot start libevent");
+    if (stg_tenure_open(service, &service->tenure, err) < 0)
+        return -err->code;
     service->people = stg_people_new(service->config, true);
     service->stores = stg_stores_new(service->config);
     service->tasks = stg_tasks_new(service);
@@ -174,8 +181,10 @@ static int make_parts(struct stg_service *service, const struct stg_key *key, st
         .recognise = stg_service_recognise,
         .run = run_call,
     };
-    int rc = stg_server_start(&setup, &service->server, err);
-    return rc < 0 ? rc : stg_clock_start(service, &service->clock, err);
+    if (stg_server_start(&setup, &service->server, err) < 0)
+        return -err->code;
+    stg_tenure_publish(service->tenure);
+    return stg_clock_start(service, &service->clock, err);
 }
 
 static void *run(void *context)
@@ -191,6 +200,7 @@ int stg_service_start(const struct stg_config *config, const struct stg_key *key
     STG_AUTO(stg_service_stopp) struct stg_service *service = stg_alloc(1, sizeof *service);
     service->config = stg_config_hold(config);
     service->state_dir = stg_copy(config->orchestrator.state_dir);
+    service->key = key;
     service->lock_fd = -1;
     sem_init(&service->answered, 0, 0);
     if (open_state(service, err) < 0 || make_parts(service, key, err) < 0)
@@ -213,6 +223,7 @@ void stg_service_stop(struct stg_service *service)
     }
     stg_clock_stop(service->clock);
     stg_threads_free(service->threads);
+    stg_tenure_free(service->tenure);
     stg_tasks_free(service->tasks);
     stg_server_free(service->server);
     stg_output_driver_free(service->output_driver);

@@ -15,6 +15,7 @@
 struct stg_service {
     struct stg_config *config;
     char *state_dir; /* as at the start */
+    const struct stg_key *key;
     struct stg_catalog *catalog;
     struct stg_people *people;
     struct stg_stores *stores;
@@ -30,6 +31,8 @@ struct stg_service {
     struct stg_exports *exports;
     struct stg_listings *listings;
     struct stg_output_driver *output_driver;
+    struct stg_tenure *tenure;
+    bool restoring;
     struct stg_log_limit catalog_log;
 
     int lock_fd;

@@ -24,9 +24,10 @@ json_t *stg_describe_drives(const struct stg_shelf *shelf)
 
 static json_t *describe_record(const struct stg_drive *drive, const struct stg_record *record)
 {
-    return json_pack("{s:s, s:s, s:o, s:I}", "id", stg_id_text(&record->id).text, "drive",
+    return json_pack("{s:s, s:s, s:o, s:I, s:I}", "id", stg_id_text(&record->id).text, "drive",
                      drive ? drive->id.text : "", "slots", stg_json_from_slots(record->slots),
-                     "bytes", (json_int_t)record->bytes);
+                     "bytes", (json_int_t)record->bytes, "stripe_size",
+                     (json_int_t)record->stripe_size);
 }
 
 json_t *stg_describe_report(const struct stg_shelf *shelf, const struct stg_report *report)

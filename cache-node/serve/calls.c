@@ -1,5 +1,6 @@
 /* The requests other than reads. */
 #include "serve/session.h"
+#include "shardstage/term.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -56,6 +57,16 @@ static int answer_sums(struct stg_session *session, const struct stg_wire_reques
     return stg_session_send(session, &out, -1, err);
 }
 
+static int answer_term(struct stg_session *session, struct stg_error *err)
+{
+    uint8_t bytes[STG_WIRE_HEADER_BYTES + STG_TERM_FRAME_BYTES];
+    struct stg_writer out = { .buf = bytes, .len = sizeof bytes };
+    stg_wire_put_header(&out, STG_WIRE_TERM, STG_TERM_FRAME_BYTES);
+    stg_term_sign(session->service->key, stg_witness_knows().number, bytes + out.pos);
+    out.pos = sizeof bytes;
+    return stg_session_send(session, &out, -1, err);
+}
+
 int stg_check_suspect(const struct stg_service *service, const struct stg_id *id, uint64_t offset,
                       struct stg_error *err)
 {
@@ -78,6 +89,8 @@ int stg_answer_call(struct stg_session *session, const struct stg_wire_request *
 {
     if (request->type == STG_WIRE_OPEN)
         return answer_open(session, request, err);
+    if (request->type == STG_WIRE_TERM)
+        return answer_term(session, err);
     if (request->type == STG_WIRE_SUMS)
         return answer_sums(session, request, err);
     struct stg_error refusal;

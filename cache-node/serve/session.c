@@ -61,7 +61,8 @@ static int take_frame(struct stg_session *session, struct frame *out, struct stg
         return 0;
     if (stg_wire_take_header(bytes, &header, err) < 0)
         return -err->code;
-    if (header.type > STG_WIRE_SUSPECT && header.type != STG_WIRE_BLOB)
+    if (header.type > STG_WIRE_SUSPECT && header.type != STG_WIRE_TERM &&
+        header.type != STG_WIRE_BLOB)
         return stg_fail(err, EPROTO, NULL, "it sent a frame that only a node sends");
     if (!(bytes = stg_take_bytes(&in, header.length)))
         return 0;

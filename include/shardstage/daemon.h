@@ -33,6 +33,9 @@ int stg_daemon_main(const struct stg_daemon_spec *spec, int argc, char **argv);
 /* Asks the main thread to stop the daemon and exit with status. For any thread. */
 void stg_daemon_quit(int status);
 
+/* Asks it to run stop, start and reload again, within this process. For any thread. */
+void stg_daemon_restart(void);
+
 /* The process that holds pid_file, or 0. A stale file never names a stranger. */
 pid_t stg_daemon_pid(const char *pid_file);
 

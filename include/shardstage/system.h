@@ -29,6 +29,10 @@ int stg_read_file(const char *path, size_t max_bytes, char **data, size_t *size,
 int stg_write_file(const char *path, const void *data, size_t size, mode_t mode,
                    struct stg_error *err);
 
+/* These two have changed the folder on disk when they return. The names share that folder. */
+int stg_rename_durably(const char *from, const char *to, struct stg_error *err);
+int stg_unlink_durably(const char *path, struct stg_error *err);
+
 /* These go on after short transfers and EINTR, and return a negative errno on failure.
  * stg_pread_all returns the bytes read, which are fewer than size only at the end of the file. */
 int stg_write_all(int fd, const void *data, size_t size);

@@ -30,6 +30,7 @@ enum stg_wire_type {
     STG_WIRE_CHECKSUMS,
     STG_WIRE_BLOB, /* this and the next are in blob_wire.h */
     STG_WIRE_BLOB_STATE,
+    STG_WIRE_TERM, /* term.h */
 };
 
 struct stg_wire_header {

@@ -149,6 +149,18 @@ int stg_write_file(const char *path, const void *data, size_t size, mode_t mode,
     return 0;
 }
 
+int stg_rename_durably(const char *from, const char *to, struct stg_error *err)
+{
+    int rc = rename(from, to) < 0 ? -errno : sync_parent(to);
+    return rc < 0 ? stg_fail(err, -rc, "check that folder", "cannot write %s: %m", to) : 0;
+}
+
+int stg_unlink_durably(const char *path, struct stg_error *err)
+{
+    int rc = unlink(path) < 0 ? -errno : sync_parent(path);
+    return rc < 0 ? stg_fail(err, -rc, "check that folder", "cannot delete %s: %m", path) : 0;
+}
+
 int stg_write_all(int fd, const void *data, size_t size)
 {
     for (size_t done = 0; done < size;) {

@@ -2,11 +2,13 @@
 
 #include "shardstage/proof.h"
 #include "shardstage/system.h"
+#include "shardstage/term.h"
 #include "shardstage/text.h"
 
 #include <curl/curl.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <openssl/crypto.h>
 #include <string.h>
 #include <strings.h>
@@ -36,9 +38,11 @@ struct exchange {
 
     CURL *easy;
     char *peer;
+    char *target; /* the path, and for a daemon the term that it knows */
     char *authorization;
     long status;
     char proof[2 * STG_MAC_BYTES + 1];
+    char term[48];
     char *text;
     size_t size;
     uint64_t written;
@@ -79,6 +83,7 @@ void stg_api_on_wait(struct stg_api *api, bool (*give_up)(void *context), void *
 static void clear_exchange(struct exchange *exchange)
 {
     free(exchange->peer);
+    free(exchange->target);
     free(exchange->authorization);
     free(exchange->text);
 }
@@ -86,10 +91,14 @@ static void clear_exchange(struct exchange *exchange)
 static size_t on_header(const char *line, size_t unit, size_t count, void *context)
 {
     static const char name[] = STG_PROOF_HEADER ": ";
+    static const char term[] = STG_TERM_HEADER ": ";
     struct exchange *exchange = context;
     size_t value_bytes = sizeof exchange->proof - 1;
     if (count >= strlen(name) + value_bytes && strncasecmp(line, name, strlen(name)) == 0)
         memcpy(exchange->proof, line + strlen(name), value_bytes);
+    if (count >= strlen(term) + 2 && strncasecmp(line, term, strlen(term)) == 0)
+        snprintf(exchange->term, sizeof exchange->term, "%.*s", (int)(count - strlen(term) - 2),
+                 line + strlen(term));
     return unit * count;
 }
 
@@ -120,7 +129,7 @@ static int on_socket(void *context, curl_socket_t fd, curlsocktype purpose)
 static int authorise(const struct stg_api *api, struct exchange *exchange, bool local,
                      struct stg_error *err)
 {
-    struct stg_digest request = stg_digest_of_request(exchange->method, exchange->path,
+    struct stg_digest request = stg_digest_of_request(exchange->method, exchange->target,
                                                       exchange->body, strlen(exchange->body));
     if (api->key)
         exchange->authorization = stg_proof_of_daemon(api->key, &request, stg_wall_ms());
@@ -193,11 +202,21 @@ static int explain(const struct stg_api *api, const struct exchange *exchange, C
                     curl_easy_strerror(result));
 }
 
+static char *target_of(const struct stg_api *api, const char *path)
+{
+    struct stg_term known = stg_witness_knows();
+    if (!api->key || known.number == 0)
+        return stg_copy(path);
+    return stg_format("%s%cterm=%" PRId64 "&last_version=%" PRId64, path,
+                      strchr(path, '?') ? '&' : '?', known.number, known.last_version);
+}
+
 static int send_request(struct stg_api *api, struct exchange *exchange, bool local,
                         struct stg_error *err)
 {
     clear_exchange(exchange);
     exchange->authorization = exchange->text = NULL;
+    exchange->target = target_of(api, exchange->path);
     exchange->peer = local ? stg_config_orchestrator_socket(api->config)
                            : stg_copy(api->config->cluster.orchestrator);
     int rc = authorise(api, exchange, local, err);
@@ -219,7 +238,7 @@ static int send_request(struct stg_api *api, struct exchange *exchange, bool loc
     STG_AUTO_FREE char *socket_path =
         local ? stg_format("/proc/self/fd/%d%s", dir_fd, strrchr(exchange->peer, '/')) : NULL;
     STG_AUTO_FREE char *url =
-        stg_format("http://%s%s", local ? "localhost" : exchange->peer, exchange->path);
+        stg_format("http://%s%s", local ? "localhost" : exchange->peer, exchange->target);
     configure(api->easy, exchange, url, socket_path, headers);
     CURLcode result = transfer(api);
     curl_easy_getinfo(api->easy, CURLINFO_RESPONSE_CODE, &exchange->status);
@@ -234,9 +253,18 @@ static bool reply_is_genuine(const struct stg_api *api, const struct exchange *e
     if (exchange->out_fd >= 0 && exchange->status == 200 &&
         stg_digest_of_file(exchange->out_fd, &body) < 0)
         return false;
+    STG_AUTO_FREE char *subject = stg_format("%s%s", exchange->authorization, exchange->term);
     STG_AUTO_FREE char *expected =
-        stg_proof_of_reply(api->key, exchange->authorization, (int)exchange->status, &body);
+        stg_proof_of_reply(api->key, subject, (int)exchange->status, &body);
     return CRYPTO_memcmp(expected, exchange->proof, sizeof exchange->proof) == 0;
+}
+
+static bool is_in_service(const struct exchange *exchange)
+{
+    char *rest = NULL;
+    struct stg_term term = { .number = strtoll(exchange->term, &rest, 10) };
+    term.last_version = strtoll(rest, NULL, 10);
+    return stg_witness_accept(term);
 }
 
 /* Daemons of a cluster always dial its address. People try the local socket first, which needs
@@ -267,6 +295,9 @@ static int perform(struct stg_api *api, struct exchange *exchange, json_t **repl
                         exchange->peer,
                         refusal ? stg_json_string(refusal, "cause")
                                 : "its reply does not prove the cluster key");
+    if (api->key && !is_in_service(exchange))
+        return stg_fail(err, EHOSTUNREACH, "point cluster.orchestrator at the new one",
+                        "the orchestrator at %s has been replaced by another", exchange->peer);
     if (refusal)
         return stg_json_to_error(refusal, err);
     if (exchange->status != 200 || (!parsed && exchange->out_fd < 0))

@@ -38,6 +38,11 @@ void stg_daemon_quit(int status)
     kill(getpid(), SIGTERM);
 }
 
+void stg_daemon_restart(void)
+{
+    kill(getpid(), SIGUSR2);
+}
+
 static void print_help(const struct stg_daemon_spec *spec)
 {
     printf("Usage: %s [OPTION]...\n%s\nIt runs in the foreground. SIGHUP reloads the "
@@ -103,6 +108,7 @@ static int prepare_process(struct daemon *daemon, struct stg_error *err)
     sigaddset(&signals, SIGTERM);
     sigaddset(&signals, SIGINT);
     sigaddset(&signals, SIGHUP);
+    sigaddset(&signals, SIGUSR2);
     sigprocmask(SIG_BLOCK, &signals, NULL);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
@@ -170,7 +176,18 @@ static void take_handover(struct daemon *daemon)
     stg_handover_answer(fd, reload(daemon, &err) < 0 ? &err : NULL);
 }
 
-static void run_until_stopped(struct daemon *daemon)
+static int restart(struct daemon *daemon)
+{
+    struct stg_error err;
+    daemon->spec->stop(daemon->state);
+    if (daemon->spec->start(daemon->config, &daemon->key, &daemon->state, &err) == 0)
+        return 0;
+    stg_log_error(STG_LOG_ERROR, &err);
+    return -err.code;
+}
+
+/* Fails only if the daemon is no longer running. */
+static int run_until_stopped(struct daemon *daemon)
 {
     for (;;) {
         struct pollfd fds[] = { { daemon->signal_fd, POLLIN, 0 },
@@ -183,8 +200,12 @@ static void run_until_stopped(struct daemon *daemon)
             take_handover(daemon);
         if (!fds[0].revents || read(daemon->signal_fd, &info, sizeof info) != sizeof info)
             continue;
-        if (info.ssi_signo != SIGHUP)
-            return;
+        if (info.ssi_signo == SIGTERM || info.ssi_signo == SIGINT)
+            return 0;
+        bool restarting = info.ssi_signo == SIGUSR2 && info.ssi_pid == (uint32_t)getpid();
+        int rc = restarting ? restart(daemon) : 0;
+        if (rc < 0)
+            return rc;
         reload(daemon, &err);
     }
 }
@@ -217,9 +238,8 @@ int stg_daemon_main(const struct stg_daemon_spec *spec, int argc, char **argv)
         stg_handover_answer(daemon.ready_fd, rc < 0 ? &err : NULL);
         close(daemon.ready_fd);
     }
-    if (rc < 0)
+    if (rc < 0 || (rc = run_until_stopped(&daemon)) < 0)
         return stg_exit_status(-rc);
-    run_until_stopped(&daemon);
     spec->stop(daemon.state);
     stg_log(STG_LOG_INFO, "stopped");
     return atomic_load(&quit_status);

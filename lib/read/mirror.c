@@ -2,6 +2,7 @@
 #include "read/mirror_state.h"
 #include "read/policy.h"
 #include "shardstage/system.h"
+#include "shardstage/term.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -246,6 +247,12 @@ static int load(struct stg_mirror *mirror, struct stg_error *err)
     return 0;
 }
 
+static void keep_term(const struct stg_config *config, const struct stg_key *key)
+{
+    STG_AUTO_FREE char *path = stg_format("%s/term.json", config->view.state_dir);
+    stg_witness_keep_in(&(struct stg_strings){ &path, 1 }, key);
+}
+
 int stg_mirror_open(const struct stg_config *config, const struct stg_key *key,
                     struct stg_mirror **out, struct stg_error *err)
 {
@@ -255,6 +262,7 @@ int stg_mirror_open(const struct stg_config *config, const struct stg_key *key,
     if (chmod(config->view.state_dir, 0700) < 0)
         return stg_fail(err, errno, "give view.state_dir to the user who runs this daemon",
                         "cannot make %s private: %m", config->view.state_dir);
+    keep_term(config, key);
     struct stg_mirror *mirror = stg_alloc(1, sizeof *mirror);
     mirror->config = config;
     mirror->key = key;

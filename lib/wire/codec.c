@@ -34,7 +34,7 @@ int stg_wire_take_header(const uint8_t bytes[static STG_WIRE_HEADER_BYTES],
     uint64_t magic = stg_take_le(&in, 2);
     uint64_t type = stg_take_le(&in, 2);
     uint64_t length = stg_take_le(&in, 4);
-    if (magic != MAGIC || type < STG_WIRE_HELLO || type > STG_WIRE_BLOB_STATE)
+    if (magic != MAGIC || type < STG_WIRE_HELLO || type > STG_WIRE_TERM)
         return stg_fail(err, EPROTO, NULL, "it does not speak Shardstage's data protocol");
     if (length > body_limit(type))
         return stg_fail(err, EPROTO, NULL, "a frame of %" PRIu64 " bytes is too large", length);
@@ -176,6 +176,8 @@ int stg_wire_take_request(struct stg_cursor *in, enum stg_wire_type type,
                           struct stg_wire_request *out, struct stg_error *err)
 {
     *out = (struct stg_wire_request){ .type = type };
+    if (type == STG_WIRE_TERM && in->len == 0)
+        return 0;
     take_copy(in, out->object.id.bytes, STG_ID_BYTES);
     out->object.size = stg_take_le(in, 8);
     out->object.stripe_size = stg_take_le(in, 4);

@@ -151,8 +151,8 @@ void stg_version_publish(struct stg_catalog *catalog, const struct stg_dataset *
                          int64_t version)
 {
     stg_db_run(catalog->db,
-               "INSERT INTO names VALUES (?, 1)"
-               " ON CONFLICT DO UPDATE SET last_version = last_version + 1",
+               "INSERT INTO names VALUES (?, (SELECT floor + 1 FROM term)) ON CONFLICT"
+               " DO UPDATE SET last_version = max(last_version + 1, excluded.last_version)",
                dataset->name);
     stg_db_run(catalog->db,
                "UPDATE versions SET dataset = ?, layout = ?, copies = ?, used = ?, checked = ?,"

@@ -36,7 +36,7 @@ static void note(struct stg_db *db, int result)
     bool damaged = result == SQLITE_CORRUPT || result == SQLITE_NOTADB;
     stg_error_set(&db->failure, full ? ENOSPC : EIO,
                   full      ? "free some space under orchestrator.state_dir"
-                  : damaged ? "put a backup in its place, or move it away to start with no datasets"
+                  : damaged ? "run `shardstage catalog restore`, or move it away to start with none"
                             : "check the disk and the permissions of orchestrator.state_dir",
                   "cannot use %s: %s", db->path, sqlite3_errmsg(db->handle));
 }
@@ -89,7 +89,8 @@ void stg_db_begin(struct stg_db *db, bool durable)
         stg_db_script(db, durable ? "PRAGMA synchronous = FULL" : "PRAGMA synchronous = NORMAL");
     if (!db->failure.code)
         db->durable = durable;
-    stg_db_run(db, "BEGIN");
+    /* A replicator writes too, and only a transaction that has yet to read can wait for it. */
+    stg_db_run(db, "BEGIN IMMEDIATE");
 }
 
 void stg_db_rollback(struct stg_db *db)

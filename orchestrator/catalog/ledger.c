@@ -1,5 +1,6 @@
 #include "catalog/ledger.h"
 
+#include "catalog/finds.h"
 #include "catalog/tallies.h"
 
 #include <string.h>
@@ -123,6 +124,7 @@ struct stg_record *stg_ledger_load(struct stg_catalog *catalog, int64_t object)
     }
     record->object = object;
     record->error = NULL;
+    record->has_finds = false;
     if (!load_object(catalog->db, record))
         return NULL;
     if (record->tagged)
@@ -187,6 +189,8 @@ enum stg_fit stg_ledger_place(struct stg_catalog *catalog, struct stg_record *re
     /* Making room for a new version must not drop what it shares with the old. */
     if (placement->copies == 0 && record->loaded.status != STG_IDLE)
         gather_demand(record, true);
+    if (placement->copies > 0 && record->loaded.status == STG_IDLE)
+        stg_finds_offer(catalog, record);
     placement->reshaped = placement->layout != record->loaded.layout;
     STG_AUTO_NUMBERS hosts = { 0 };
     if (placement->layout == STG_MIRRORED && placement->copies > 0)
@@ -339,6 +343,8 @@ void stg_ledger_save(struct stg_catalog *catalog, struct stg_record *record)
     consider_verdict(catalog, record);
     stg_direct(&record->placement);
     stg_assess(&record->placement);
+    if (record->has_finds)
+        stg_finds_absorb(catalog, record);
     bool moved = save_holdings(catalog, record);
     save_object(catalog->db, record, moved);
     for (size_t i = 0; i < record->member_count; i++)

@@ -34,6 +34,7 @@ struct stg_record {
     size_t holding_room;
     size_t member_room;
     bool tagged;
+    bool has_finds;
 };
 
 void stg_record_free(struct stg_record *record);

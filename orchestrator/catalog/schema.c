@@ -164,6 +164,16 @@ static const char *const migrations[] = {
     "  absent INTEGER NOT NULL, PRIMARY KEY (version, entry)) WITHOUT ROWID;",
 
     STG_OUTPUT_TABLES,
+
+    /* terms.h and finds.h explain these. home identifies the file that the term began in. */
+    "CREATE TABLE term (number INTEGER NOT NULL, home TEXT NOT NULL, floor INTEGER NOT NULL);"
+    "INSERT INTO term VALUES (0, '', 0);"
+    "CREATE TABLE rejoined (node INTEGER PRIMARY KEY);"
+    "INSERT INTO rejoined SELECT id FROM nodes;"
+    "CREATE TABLE finds (hash BLOB NOT NULL, node INTEGER NOT NULL, drive INTEGER NOT NULL,"
+    "  slots INTEGER NOT NULL, bytes INTEGER NOT NULL, stripe_size INTEGER NOT NULL,"
+    "  fate INTEGER NOT NULL, PRIMARY KEY (hash, node)) WITHOUT ROWID;"
+    "CREATE INDEX finds_by_node ON finds (node, fate);",
 };
 
 /* What lasts only as long as the process. */

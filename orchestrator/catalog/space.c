@@ -1,5 +1,6 @@
 #include "catalog/space.h"
 
+#include "catalog/finds.h"
 #include "catalog/tallies.h"
 
 /* The versions that must stay when room is made for a job of rank ?1, or with 0 for anything else.
@@ -112,11 +113,14 @@ bool stg_space_settle(struct stg_batch *batch, int64_t object)
 /* In these sums, rounding a size up to 4 KiB follows stg_slots_charge. */
 uint64_t stg_space_needed(struct stg_catalog *catalog, int64_t version, int64_t entries, int copies)
 {
-    return stg_db_number(catalog->db,
-                         "SELECT total(max(0, (size + 4095) / 4096 * 4096 * ?1 - charged))"
-                         " FROM objects WHERE id IN"
-                         " (SELECT object FROM files WHERE version = ?2 AND entry < ?3)",
-                         copies, version, entries);
+    uint64_t bytes =
+        stg_db_number(catalog->db,
+                      "SELECT total(max(0, (size + 4095) / 4096 * 4096 * ?1 - charged))"
+                      " FROM objects WHERE id IN"
+                      " (SELECT object FROM files WHERE version = ?2 AND entry < ?3)",
+                      copies, version, entries);
+    uint64_t found_bytes = stg_finds_credit(catalog, version, entries, copies);
+    return bytes - STG_MIN(found_bytes, bytes);
 }
 
 uint64_t stg_space_evictable(struct stg_catalog *catalog, int64_t version, int64_t rank)

@@ -1,5 +1,7 @@
 #include "catalog/tallies.h"
 
+#include "shardstage/system.h"
+
 #define CHANGES_MAX 4096
 #define MOVED STG_STATUSES /* in place of a status */
 
@@ -62,8 +64,9 @@ void stg_tallies_flush(struct stg_catalog *catalog)
     for (size_t i = 0; i < catalog->tallies->count; i++) {
         const struct change *change = &catalog->tallies->changes[i];
         if (change->status == MOVED)
-            stg_db_run(catalog->db, "UPDATE versions SET epoch = epoch + 1 WHERE id = ?",
-                       change->version);
+            /* By the clock, so that a restored catalog gives no epoch a second meaning. */
+            stg_db_run(catalog->db, "UPDATE versions SET epoch = max(epoch + 1, ?) WHERE id = ?",
+                       stg_wall_ms(), change->version);
         else
             stg_db_run(catalog->db,
                        "INSERT INTO tallies VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT DO UPDATE"

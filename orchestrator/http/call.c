@@ -7,6 +7,7 @@
 #include <event2/buffer.h>
 #include <event2/http.h>
 #include <event2/keyvalq_struct.h>
+#include <inttypes.h>
 #include <string.h>
 
 static void move_to(struct stg_call *call, struct stg_calls *list)
@@ -107,6 +108,12 @@ static void set_json_body(struct stg_call *call)
     evbuffer_add(stg_call_raw_reply(call, "application/json", &digest), text, strlen(text));
 }
 
+void stg_server_set_term(struct stg_server *server, struct stg_term term)
+{
+    snprintf(server->term, sizeof server->term, "%" PRId64 " %" PRId64, term.number,
+             term.last_version);
+}
+
 static void answer(struct stg_call *call, int status)
 {
     struct evhttp_request *request = call->request;
@@ -115,8 +122,11 @@ static void answer(struct stg_call *call, int status)
     if (call->caller.daemon) {
         const char *authorization =
             evhttp_find_header(evhttp_request_get_input_headers(request), "Authorization");
+        STG_AUTO_FREE char *subject = stg_format("%s%s", authorization, call->server->term);
+        evhttp_add_header(evhttp_request_get_output_headers(request), STG_TERM_HEADER,
+                          call->server->term);
         STG_AUTO_FREE char *proof =
-            stg_proof_of_reply(call->server->setup.key, authorization, status, &call->digest);
+            stg_proof_of_reply(call->server->setup.key, subject, status, &call->digest);
         evhttp_add_header(evhttp_request_get_output_headers(request), STG_PROOF_HEADER, proof);
     }
     stg_call_free(call);

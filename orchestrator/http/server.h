@@ -2,6 +2,7 @@
 #pragma once
 
 #include "http/call.h"
+#include "shardstage/term.h"
 
 #include <event2/event.h>
 
@@ -20,6 +21,8 @@ struct stg_server_setup {
 int stg_server_start(const struct stg_server_setup *setup, struct stg_server **out,
                      struct stg_error *err);
 void stg_server_free(struct stg_server *server); /* drops unanswered calls; accepts NULL */
+
+void stg_server_set_term(struct stg_server *server, struct stg_term term); /* for daemons */
 
 /* Has the calls that wait on the topic run again soon: all, or those that filter picks. */
 void stg_server_wake(struct stg_server *server, enum stg_topic topic,

@@ -10,6 +10,7 @@ struct stg_server {
     struct stg_guard *guard;
     struct stg_replays *replays;
     char *socket_path;
+    char term[48]; /* the value of STG_TERM_HEADER */
     LIST_HEAD(stg_calls, stg_call) waiting[STG_TOPICS], running;
 };
 

@@ -51,6 +51,7 @@ struct stg_usage stg_node_usage(const struct stg_node *node)
         usage.wanted_bytes += drive->wanted_bytes;
         usage.dirty_bytes += drive->outputs.dirty_bytes;
         usage.room_bytes += stg_drive_room(drive);
+        usage.unknown_bytes += drive->unknown_bytes;
     }
     return usage;
 }
@@ -65,6 +66,7 @@ struct stg_usage stg_cluster_usage(const struct stg_cluster *cluster, size_t *co
         struct stg_usage usage = stg_node_usage(cluster->nodes[i]);
         total.capacity_bytes += usage.capacity_bytes;
         total.used_bytes += usage.used_bytes;
+        total.unknown_bytes += usage.unknown_bytes;
         total.reserved_bytes += usage.reserved_bytes;
         total.wanted_bytes += usage.wanted_bytes;
         total.dirty_bytes += usage.dirty_bytes;

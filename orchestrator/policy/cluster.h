@@ -93,6 +93,7 @@ struct stg_usage {
     uint64_t wanted_bytes;
     uint64_t room_bytes;
     uint64_t dirty_bytes; /* of outputs */
+    uint64_t unknown_bytes;
 };
 
 static inline bool stg_node_takes_data(const struct stg_node *node)

@@ -28,6 +28,13 @@ static const char *state_of(struct stg_db *db, const struct stg_node *node)
     return node->contact.inventory == STG_INVENTORY_DONE ? "up" : "joining";
 }
 
+static json_t *with_unknown(json_t *description, struct stg_usage usage)
+{
+    json_object_set_new(description, "unknown_bytes",
+                        json_integer((json_int_t)usage.unknown_bytes));
+    return description;
+}
+
 static json_t *describe_node(struct stg_db *db, const struct stg_node *node)
 {
     json_t *drives = json_array();
@@ -65,7 +72,8 @@ static json_t *describe_nodes(const struct stg_catalog *catalog)
     qsort(sorted, count, sizeof *sorted, compare_names);
     json_t *nodes = json_array();
     for (size_t i = 0; i < count; i++)
-        json_array_append_new(nodes, describe_node(catalog->db, sorted[i]));
+        json_array_append_new(
+            nodes, with_unknown(describe_node(catalog->db, sorted[i]), stg_node_usage(sorted[i])));
     return nodes;
 }
 
@@ -114,6 +122,7 @@ int stg_route_status(struct stg_service *service, struct stg_call *call, struct 
                   (json_int_t)usage.used_bytes, "reserved_bytes", (json_int_t)usage.reserved_bytes,
                   "datasets", datasets, "staging", staging, "nodes", describe_nodes(catalog),
                   "views", describe_views(catalog->db), "outputs", outputs);
+    with_unknown(call->reply, usage);
     return 0;
 }
 

@@ -1,6 +1,7 @@
 #include "routes/routes.h"
 
 #include "outputs/routes.h"
+#include "tenure/tenure.h"
 #include "work/names.h"
 
 #define DURABLE true
@@ -45,5 +46,9 @@ const struct stg_route stg_routes[] = {
     { "POST", "/v1/nodes/*/drain", STG_ROLE_ADMIN, stg_route_drain, DURABLE },
     { "POST", "/v1/nodes/*/resume", STG_ROLE_ADMIN, stg_route_resume, DURABLE },
     { "DELETE", "/v1/nodes/*", STG_ROLE_ADMIN, stg_route_forget, DURABLE },
+
+    { "GET", "/v1/term", STG_ROLE_USER, stg_route_term, false },
+    { "POST", "/v1/catalog/restore", STG_ROLE_ADMIN, stg_route_restore, false },
+    { "POST", "/v1/catalog/prune", STG_ROLE_ADMIN, stg_route_prune, DURABLE },
     { 0 },
 };

@@ -14,6 +14,7 @@ stg_handler stg_route_evict, stg_route_remove;
 stg_handler stg_route_nodes, stg_route_status, stg_route_drain, stg_route_resume, stg_route_forget;
 stg_handler stg_route_jobs, stg_route_job, stg_route_job_check, stg_route_job_put,
     stg_route_job_end;
+stg_handler stg_route_restore, stg_route_prune;
 stg_handler stg_route_quota;
 stg_handler stg_route_sync, stg_route_report;
 

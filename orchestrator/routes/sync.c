@@ -4,6 +4,7 @@
 #include "catalog/roster.h"
 #include "shardstage/names.h"
 #include "shardstage/system.h"
+#include "tenure/tenure.h"
 #include "work/orders.h"
 
 #include <errno.h>
@@ -145,9 +146,10 @@ static int give_orders(struct stg_service *service, struct stg_call *call, struc
         node->contact.boot != stg_json_int(call->body, "boot"))
         return stg_fail(err, ESTALE, NULL, "the node has called again since");
     bool listed = node->contact.inventory == STG_INVENTORY_DONE;
-    STG_AUTO_JSON json_t *orders = listed && node->unsettled < 0
-                                       ? stg_orders_take(service->catalog, node, call->body)
-                                       : json_array();
+    STG_AUTO_JSON json_t *orders =
+        listed && node->unsettled < 0 && !stg_tenure_gathering(service->tenure)
+            ? stg_orders_take(service->catalog, node, call->body)
+            : json_array();
     int64_t hold_ms = STG_MIN(HOLD_MAX_MS, service->config->orchestrator.node_timeout_ms / 2);
     int64_t deadline_ms = call->arrived_ms + STG_MIN(stg_json_int(call->body, "wait_ms"), hold_ms);
     if (listed && json_array_size(orders) == 0 && stg_now_ms() < deadline_ms)

@@ -47,6 +47,12 @@ static int check_room(struct stg_catalog *catalog, const struct stg_version *ver
     room_bytes = STG_MIN(room_bytes, usage.capacity_bytes);
     if (needed_bytes <= room_bytes)
         return 0;
+    if (usage.unknown_bytes > 0)
+        return stg_fail(err, ENOSPC, "an administrator frees that with `shardstage catalog prune`",
+                        "%s needs %s, but the cache has room for %s: it holds %s that the catalog "
+                        "does not know",
+                        stg_version_title(version).text, stg_size_text(needed_bytes).text,
+                        stg_size_text(room_bytes).text, stg_size_text(usage.unknown_bytes).text);
     STG_AUTO_FREE char *detail = copies > 1 ? stg_format(" for %d copies", copies) : stg_copy("");
     return stg_fail(
         err, ENOSPC,

@@ -1,5 +1,6 @@
 #include "work/import.h"
 
+#include "catalog/finds.h"
 #include "catalog/tallies.h"
 #include "catalog/verdicts.h"
 #include "shardstage/system.h"
@@ -38,12 +39,13 @@ static int64_t import_object(struct stg_catalog *catalog, const struct stg_objec
         tally.cached_bytes = stg_row_int(&row, 2);
         *judged = stg_row_int(&row, 3) != STG_UNJUDGED;
     }
+    uint32_t found_size = id ? 0 : stg_finds_stripe_size(catalog, &object->id);
     if (!id)
         id = stg_db_insert(catalog->db,
                            "INSERT INTO objects (hash, store, url, etag, size, stripe_size)"
                            " VALUES (?, ?, ?, ?, ?, ?)",
                            &object->id, object->store, object->url, object->etag, object->size,
-                           object->stripe_size);
+                           found_size ? found_size : object->stripe_size);
     stg_tallies_add(catalog, &tally, 1);
     return id;
 }

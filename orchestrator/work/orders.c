@@ -1,5 +1,6 @@
 #include "work/orders.h"
 
+#include "catalog/finds.h"
 #include "catalog/ledger.h"
 #include "policy/turns.h"
 #include "shardstage/api.h"
@@ -207,7 +208,9 @@ json_t *stg_orders_take(struct stg_catalog *catalog, struct stg_node *node, cons
         room = STG_MIN(room - (int64_t)json_array_size(orders), BACKGROUND_MAX - under_way);
         send_range(catalog, node, STG_PRIORITY_BACKGROUND, INT64_MAX, room, room_bytes, &reply);
     }
+    stg_finds_order_drops(catalog, node, STG_ORDERS_MAX, orders);
     node->contact.has_orders =
+        json_array_size(orders) >= STG_ORDERS_MAX ||
         stg_db_number(catalog->db, "SELECT 1 " OF_NODE " AND phase = ?2", node->id, STG_TO_SEND);
     return orders;
 }
@@ -218,6 +221,7 @@ void stg_orders_resend(struct stg_catalog *catalog, struct stg_node *node)
                "UPDATE holdings SET phase = ? WHERE node = ? AND phase > 0 AND phase = ?",
                STG_TO_SEND, node->id, STG_SENT);
     node->contact.has_orders = true;
+    stg_finds_resend(catalog, node);
 }
 
 bool stg_orders_dropping(struct stg_catalog *catalog)

@@ -1,5 +1,6 @@
 #include "work/orders.h"
 
+#include "catalog/finds.h"
 #include "catalog/ledger.h"
 #include "catalog/roster.h"
 #include "policy/seats.h"
@@ -46,6 +47,35 @@ static void count_damage(struct stg_db *db, const struct stg_record *record, int
                    stripes, record->object);
 }
 
+static bool is_wanted(const struct stg_record *record)
+{
+    for (size_t i = 0; i < record->member_count; i++)
+        if (record->members[i].reserved ||
+            (record->members[i].expected && record->loaded.status != STG_IDLE))
+            return true;
+    return false;
+}
+
+/* The catalog may be older than what the node has done, so the node's word replaces its record. */
+static void take_up(struct stg_holding *holding, uint64_t slots)
+{
+    holding->keep |= slots;
+    holding->asked = slots;
+    holding->phase = STG_SETTLED;
+    holding->displaced = true;
+}
+
+static void set_aside(struct stg_catalog *catalog, struct stg_node *node, struct stg_record *record,
+                      const struct stg_find *find)
+{
+    stg_find_note(catalog, node, find);
+    struct stg_holding *holding = record ? stg_seat_find(&record->placement, node) : NULL;
+    if (!holding)
+        return;
+    *holding = (struct stg_holding){ .node = node, .drive = holding->drive };
+    stg_ledger_settle(catalog, record);
+}
+
 void stg_report_take(struct stg_catalog *catalog, struct stg_node *node, const json_t *report)
 {
     struct stg_id hash;
@@ -57,9 +87,12 @@ void stg_report_take(struct stg_catalog *catalog, struct stg_node *node, const j
     int64_t object = stg_ledger_find(catalog, &hash);
     stg_verdict_take(catalog, object, json_object_get(report, "verdict"));
     struct stg_record *record = stg_ledger_load(catalog, object);
-    if (!record) {
-        if (listing && drive)
-            drive->unknown_bytes += bytes;
+    bool unforeseen = record && (stg_find_forget(catalog, node, &hash) ||
+                                 !stg_finds_node_rejoined(catalog, node));
+    if (!record || (unforeseen && !is_wanted(record))) {
+        const struct stg_find find = { hash, drive, stg_json_slots(report, "slots"), bytes,
+                                       stg_json_int(report, "stripe_size") };
+        set_aside(catalog, node, record, &find);
         return;
     }
     struct stg_placement *placement = &record->placement;
@@ -70,6 +103,8 @@ void stg_report_take(struct stg_catalog *catalog, struct stg_node *node, const j
     }
     if (drive && bytes > 0)
         holding->drive = drive;
+    if (unforeseen && stg_json_int(report, "stripe_size") == placement->stripe_size)
+        take_up(holding, stg_json_slots(report, "slots"));
     bool ordered = holding->phase == STG_SENT || holding->phase == STG_TO_SEND;
     bool ends = ordered && stg_json_int(report, "order") == holding->serial;
     /* A report that crossed an order may name slots that the node is now dropping. */
@@ -89,8 +124,7 @@ void stg_report_take(struct stg_catalog *catalog, struct stg_node *node, const j
 void stg_inventory_begin(struct stg_catalog *catalog, struct stg_node *node)
 {
     stg_db_run(catalog->db, "DELETE FROM inventory WHERE node = ?", node->id);
-    for (size_t i = 0; i < node->drive_count; i++)
-        node->drives[i].unknown_bytes = 0;
+    stg_finds_doubt(catalog, node);
     node->contact.inventory = STG_INVENTORY_OPEN;
     node->dirty = true;
 }
@@ -103,6 +137,7 @@ void stg_inventory_end(struct stg_catalog *catalog, struct stg_node *node)
                    node->id) > 0)
         stg_roster_unsettle(catalog, node);
     stg_db_run(catalog->db, "DELETE FROM inventory WHERE node = ?", node->id);
+    stg_finds_confirm(catalog, node);
     node->contact.inventory = STG_INVENTORY_DONE;
     node->dirty = true;
 }

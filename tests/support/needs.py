@@ -50,11 +50,20 @@ def module(name):
 
 def tensorflow():
     """The Python of the environment that has TensorFlow, Keras, TensorBoard and safetensors."""
+    return _tool("tensorflow/bin/python", "TensorFlow")
+
+
+def litestream():
+    """The folder that has the program."""
+    return os.path.dirname(_tool("litestream/bin/litestream", "Litestream"))
+
+
+def _tool(file, name):
     tools = os.environ.get("SHARDSTAGE_TEST_TOOLS")
-    python = os.path.join(tools or machine.programs_dir().parent / "tools", "tensorflow/bin/python")
-    if not os.path.exists(python):
-        pytest.skip(f"needs TensorFlow: {CONDA_REMEDY}")
-    return python
+    path = os.path.join(tools or machine.programs_dir().parent / "tools", file)
+    if not os.path.exists(path):
+        pytest.skip(f"needs {name}: {CONDA_REMEDY}")
+    return path
 
 
 def fuse():

@@ -153,3 +153,11 @@ class Network:
         if name not in self._hosts:
             self._hosts[name] = Host(name, len(self._hosts) + 1, self._switch)
         return self._hosts[name]
+
+    def move_address(self, old, new):
+        """Host `new` takes over the control address of `old`, as with a floating address."""
+        address = f"{self[old].addresses['control']}/24 dev control"
+        self[old].configure("ip", f"address del {address}")
+        self[new].configure("ip", f"address add {address}")
+        for host in self._hosts.values():
+            host.configure("ip", "neighbour flush all")

@@ -112,7 +112,7 @@ static void a_header_is_bounded_by_its_type(void **state)
     const uint8_t *refused[] = {
         (const uint8_t *)"GET / HT",
         (const uint8_t *)"SW\0\0\0\0\0\0",
-        (const uint8_t *)"SW\x0c\0\0\0\0\0",
+        (const uint8_t *)"SW\x7f\0\0\0\0\0",
         (const uint8_t *)"SW\x04\0\0\x14\0\0",
         (const uint8_t *)"SW\x0a\0\xff\xff\xff\xff",
     };
