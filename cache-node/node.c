@@ -1,6 +1,7 @@
 #include "node.h"
 
 #include "control/sync.h"
+#include "health/health.h"
 #include "outputs/orders/liaison.h"
 #include "serve/server.h"
 #include "shardstage/log.h"
@@ -13,6 +14,7 @@ struct stg_node {
     struct stg_server *server;
     struct stg_stager *stager;
     struct stg_sync *sync;
+    struct stg_health *health;
     struct stg_agenda *agenda;
     struct stg_liaison *liaison;
 };
@@ -53,6 +55,7 @@ int stg_node_start(const struct stg_config *config, const struct stg_key *key,
         return -err->code;
     keep_term(&node->shelf, key);
     stg_server_start(node->server, &node->shelf, node->stager, node->vault);
+    node->health = stg_health_start(&config->cache, &node->shelf, node->stager);
     node->sync = stg_sync_start(&(struct stg_sync_setup){
         config, key, stg_node_address(node), &node->shelf, node->stager, node->reports });
     node->agenda = stg_agenda_start(config, key, node->vault, node->stager);
@@ -66,6 +69,7 @@ int stg_node_start(const struct stg_config *config, const struct stg_key *key,
 void stg_node_reload(struct stg_node *node, const struct stg_config *config)
 {
     stg_stager_reload(node->stager, config);
+    stg_health_reload(node->health, &config->cache);
     stg_vault_reload(node->vault, config);
     stg_agenda_reload(node->agenda, config);
     stg_server_reload(node->server, config);
@@ -76,6 +80,7 @@ void stg_node_stop(struct stg_node *node)
     /* First, so that the orchestrator does not hear of orders that fail only because we stop. */
     stg_liaison_interrupt(node->liaison);
     stg_sync_stop(node->sync);
+    stg_health_stop(node->health);
     stg_liaison_stop(node->liaison);
     stg_agenda_stop(node->agenda);
     if (node->stager) {

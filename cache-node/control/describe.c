@@ -7,11 +7,12 @@
 static json_t *describe_drive(const struct stg_drive *drive)
 {
     bool failed = drive->failed;
-    return json_pack("{s:s, s:o, s:I, s:I, s:o}", "id", drive->id.text, "path",
+    return json_pack("{s:s, s:o, s:I, s:I, s:o, s:o}", "id", drive->id.text, "path",
                      stg_json_from_text(drive->path), "capacity_bytes",
                      (json_int_t)drive->capacity_bytes, "used_bytes",
                      (json_int_t)stg_drive_used(drive), "error",
-                     stg_json_from_text(failed ? drive->failure.cause : NULL));
+                     stg_json_from_text(failed ? drive->failure.cause : NULL), "scrub",
+                     stg_scrub_tally_to_json(&drive->scrub));
 }
 
 json_t *stg_describe_drives(const struct stg_shelf *shelf)

@@ -1,6 +1,7 @@
 /* Adding stripes to a drive: writing them, then syncing and recording them in batches. */
 #include "base/threads.h"
 #include "disk/files.h"
+#include "disk/patience.h"
 #include "shardstage/system.h"
 
 #include <assert.h>
@@ -51,8 +52,10 @@ int stg_draft_open(struct stg_drive *drive, const struct stg_object *object, str
 void stg_draft_close(struct stg_drive *drive, const struct stg_id *id, struct stg_draft *draft)
 {
     struct stg_record record;
-    if (draft->fd >= 0 && !stg_drive_find(drive, id, &record) && !drive->failed)
-        stg_file_remove(drive, id, STG_FILE_PART);
+    struct stg_error ignored;
+    if (draft->fd >= 0 && !stg_drive_find(drive, id, &record) && !drive->failed &&
+        stg_patience_unlink(drive->dir_fd, stg_file_name(id, STG_FILE_PART).text) == -ETIMEDOUT)
+        stg_drive_blame(drive, ETIMEDOUT, "delete a file", &ignored);
     stg_close_fdp(&draft->fd);
     stg_close_fdp(&draft->direct_fd);
     *draft = (struct stg_draft){ -1, -1 };

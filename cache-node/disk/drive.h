@@ -12,6 +12,7 @@
 
 #include "disk/index.h"
 #include "disk/io.h"
+#include "disk/tally.h"
 #include "shardstage/config.h"
 
 #include <pthread.h>
@@ -37,6 +38,7 @@ struct stg_drive {
     atomic_flag failing;
     atomic_bool failed;
     struct stg_error failure; /* fixed once failed is set */
+    struct stg_scrub_tally scrub;
 };
 
 /* Leaves the drive failed if it cannot be opened. Close it either way. */

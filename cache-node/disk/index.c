@@ -3,6 +3,7 @@
 #include "base/threads.h"
 #include "disk/database.h"
 #include "disk/io.h"
+#include "disk/patience.h"
 #include "shardstage/cursor.h"
 #include "shardstage/wire.h"
 
@@ -44,6 +45,7 @@ struct stg_index {
     char *path;
     _Atomic uint64_t used_bytes;
     pthread_mutex_t reader_lock;
+    bool unresponsive; /* a look-up ran out of time; under reader_lock */
     struct connection reader;
     struct connection writer;
     /* Of the open transaction. */
@@ -89,7 +91,12 @@ static sqlite3_stmt *start(struct connection *connection, enum query query, cons
 /* 1 for a row, 0 at the end. */
 static int step(struct stg_index *index, sqlite3_stmt *statement, struct stg_error *err)
 {
-    int result = sqlite3_step(statement);
+    bool is_lookup = sqlite3_db_handle(statement) == index->reader.db;
+    stg_patience_bound_reads(is_lookup);
+    int result = is_lookup && index->unresponsive ? SQLITE_IOERR : sqlite3_step(statement);
+    stg_patience_bound_reads(false);
+    if (is_lookup && (index->unresponsive |= stg_patience_ran_out()))
+        return stg_fail(err, EIO, NULL, "cannot use %s: its drive does not answer", index->path);
     if (result != SQLITE_ROW && result != SQLITE_DONE)
         return fail(index, sqlite3_db_handle(statement), err);
     return result == SQLITE_ROW;

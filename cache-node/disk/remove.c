@@ -10,6 +10,12 @@
 
 static struct stg_log_limit damage_log;
 
+static void count_damage(struct stg_drive *drive, const struct stg_id *id, uint64_t stripes)
+{
+    drive->scrub.damaged_stripes += stripes;
+    drive->watcher.damaged(drive->watcher.context, id, stripes);
+}
+
 int stg_drive_erase(struct stg_drive *drive, const struct stg_id *ids, size_t count,
                     struct stg_error *err)
 {
@@ -39,8 +45,7 @@ void stg_drive_lose(struct stg_drive *drive, const struct stg_record *record)
     stg_log_limited(&damage_log, "cache %s: object %s is missing or damaged, and is dropped",
                     drive->path, stg_id_text(&record->id).text);
     stg_drive_erase(drive, &record->id, 1, &err);
-    drive->watcher.damaged(drive->watcher.context, &record->id,
-                           stg_stripe_count(record->bytes, record->stripe_size));
+    count_damage(drive, &record->id, stg_stripe_count(record->bytes, record->stripe_size));
 }
 
 void stg_drive_condemn(struct stg_drive *drive, const struct stg_id *id, uint64_t stripe)
@@ -65,7 +70,7 @@ void stg_drive_condemn(struct stg_drive *drive, const struct stg_id *id, uint64_
     }
     stg_log_limited(&damage_log, "cache %s: stripe %" PRIu64 " of object %s is damaged",
                     drive->path, stripe, stg_id_text(id).text);
-    drive->watcher.damaged(drive->watcher.context, id, 1);
+    count_damage(drive, id, 1);
 }
 
 struct shrink {

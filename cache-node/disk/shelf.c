@@ -1,5 +1,6 @@
 #include "disk/shelf.h"
 
+#include "disk/patience.h"
 #include "shardstage/log.h"
 
 #include <errno.h>
@@ -62,6 +63,7 @@ int stg_shelf_open(struct stg_shelf *shelf, const struct stg_cache_config *confi
     if (config->drives.count == 0)
         return stg_fail(err, EINVAL, "set cache.path to a folder on a local drive",
                         "this node has no cache drive");
+    stg_patience_set(config->drive_timeout_ms);
     int rc = choose_io(shelf, config->io, err);
     shelf->drives = stg_alloc(config->drives.count, sizeof *shelf->drives);
     bool any_works = false;

@@ -1,14 +1,17 @@
 #include "serve/lanes.h"
 
 #include "base/threads.h"
+#include "shardstage/system.h"
 
 #define LANES_MAX 32
+#define LOST_MS 1000 /* with none back for this long, a drive that hangs has them all */
 
 struct stg_lanes {
     pthread_mutex_t lock;
     pthread_cond_t returned;
     bool uring;
     size_t made;
+    int64_t returned_ms;
     struct stg_lane *spare; /* a stack, so that the one in the CPU's cache is used again */
 };
 
@@ -34,14 +37,15 @@ void stg_lanes_free(struct stg_lanes *lanes)
 struct stg_lane *stg_lane_take(struct stg_lanes *lanes)
 {
     STG_LOCKED(&lanes->lock);
-    while (!lanes->spare && lanes->made == LANES_MAX)
-        pthread_cond_wait(&lanes->returned, &lanes->lock);
+    while (!lanes->spare && lanes->made >= LANES_MAX && stg_now_ms() < lanes->returned_ms + LOST_MS)
+        stg_wait_until(&lanes->returned, &lanes->lock, lanes->returned_ms + LOST_MS);
     struct stg_lane *lane = lanes->spare;
     if (lane) {
         lanes->spare = lane->next;
         return lane;
     }
     lanes->made++;
+    lanes->returned_ms = stg_now_ms();
     lane = stg_alloc(1, sizeof *lane);
     lane->io = stg_io_new(lanes->uring);
     return lane;
@@ -52,5 +56,6 @@ void stg_lane_give_back(struct stg_lanes *lanes, struct stg_lane *lane)
     STG_LOCKED(&lanes->lock);
     lane->next = lanes->spare;
     lanes->spare = lane;
+    lanes->returned_ms = stg_now_ms();
     pthread_cond_signal(&lanes->returned);
 }

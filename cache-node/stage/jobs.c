@@ -152,7 +152,14 @@ static void begin(struct stg_stager *stager, struct stg_job *job)
     }
 }
 
-static void finish(struct stg_stager *stager, struct stg_job *job)
+static void begin_anew(struct stg_stager *stager, struct stg_order *order)
+{
+    struct stg_job *job = add_job(stager, order);
+    begin(stager, job);
+    stg_job_advance(stager, job);
+}
+
+static void conclude(struct stg_stager *stager, struct stg_job *job)
 {
     if (job->error && job->error->code != ECANCELED)
         stg_log_limited(&failure_log, "cannot stage %s: %s", job->order->object.url,
@@ -163,7 +170,26 @@ static void finish(struct stg_stager *stager, struct stg_job *job)
     stg_queue_leave(job);
     stager->job_count--;
     tdelete(job, &stager->jobs, stg_compare_ids);
+}
+
+static void finish(struct stg_stager *stager, struct stg_job *job)
+{
+    if (!job->disowned)
+        conclude(stager, job);
     free_job(job);
+}
+
+void stg_job_disown(struct stg_stager *stager, struct stg_job *job, const struct stg_error *error)
+{
+    stg_job_set_error(job, error);
+    wind_down(stager, job, 0);
+    stg_pieces_forget(stager, &job->id);
+    conclude(stager, job);
+    job->disowned = true;
+    job->attempts = ATTEMPTS_MAX;
+    if (job->successor)
+        begin_anew(stager, STG_TAKE(job->successor));
+    stg_job_advance(stager, job);
 }
 
 static bool should_retry(struct stg_job *job)
@@ -242,10 +268,9 @@ void stg_stager_submit(struct stg_stager *stager, struct stg_order **orders, siz
             stg_order_free(job->successor);
             job->successor = orders[i];
             wind_down(stager, job, orders[i]->slots);
+            stg_job_advance(stager, job);
         } else {
-            job = add_job(stager, orders[i]);
-            begin(stager, job);
+            begin_anew(stager, orders[i]);
         }
-        stg_job_advance(stager, job);
     }
 }

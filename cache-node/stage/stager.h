@@ -25,6 +25,9 @@ void stg_stager_free(struct stg_stager *stager);
 /* Takes the orders over. Each ends in a report, unless a later one replaces it. */
 void stg_stager_submit(struct stg_stager *stager, struct stg_order **orders, size_t count);
 
+/* For a drive that has failed and may never answer: ends its orders without waiting for it. */
+void stg_stager_abandon(struct stg_stager *stager, const struct stg_drive *drive);
+
 struct stg_backlog {
     int64_t user; /* if it is one user's */
     size_t objects;

@@ -82,6 +82,7 @@ struct stg_job {
     struct stg_queue *queue; /* NULL for an improvised one */
     uint64_t backlog_bytes;
     unsigned attempts;
+    bool disowned;      /* see abandon.c */
     int64_t blocked_ms; /* when it first found no room, or 0 */
     struct stg_error *error;
     struct stg_inspection *inspection; /* NULL unless its order asks for a verdict */
@@ -171,7 +172,7 @@ struct stg_stager {
     struct stg_inspection_list to_inspect;
     struct stg_inspection_list open_inspections;
     size_t open_inspection_count;
-    pthread_t inspectors[STG_INSPECTORS_MAX];
+    pthread_t inspectors[2 * STG_INSPECTORS_MAX]; /* with room to replace those that hang */
     size_t inspector_count;
     pthread_cond_t inspector_wanted;
 };
@@ -220,6 +221,8 @@ void stg_job_stop_filling(struct stg_job *job);
 void stg_job_fail(struct stg_stager *stager, struct stg_job *job, const struct stg_error *error);
 /* Ends or restarts a job that has nothing left under way, which may free it. */
 void stg_job_advance(struct stg_stager *stager, struct stg_job *job);
+/* Ends its order and frees its id, whatever it has under way. It may free the job. */
+void stg_job_disown(struct stg_stager *stager, struct stg_job *job, const struct stg_error *error);
 void stg_jobs_free(struct stg_stager *stager);
 
 /* queues.c */

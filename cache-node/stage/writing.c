@@ -43,8 +43,13 @@ static void write_pieces(struct stg_drive *drive, struct stg_io *io, struct writ
 static void write_loaded(struct stg_bay *bay, struct stg_io *io, struct write_batch *batch)
 {
     struct stg_stager *stager = bay->stager;
-    for (batch->count = 0; batch->count < STG_IO_BATCH && !TAILQ_EMPTY(&bay->loaded);) {
+    /* A drive that hangs keeps its batch, so that must leave the others some memory. */
+    int64_t room_bytes =
+        (int64_t)stager->arena.blocks * STG_BLOCK_BYTES / (stager->shelf->count > 1 ? 4 : 1);
+    for (batch->count = 0;
+         batch->count < STG_IO_BATCH && room_bytes > 0 && !TAILQ_EMPTY(&bay->loaded);) {
         batch->pieces[batch->count] = TAILQ_FIRST(&bay->loaded);
+        room_bytes -= batch->pieces[batch->count]->range.length;
         stg_piece_move(batch->pieces[batch->count++], NULL);
     }
     pthread_mutex_unlock(&stager->lock);

@@ -19,6 +19,30 @@ static void add_drives(struct cli_table *table, const json_t *drives)
         cli_table_add(table, "%zu of %zu", working, json_array_size(drives));
 }
 
+static void add_scrub(struct cli_table *table, const json_t *drives)
+{
+    int64_t checked_bytes = 0;
+    int64_t used_bytes = 0;
+    const char *oldest = NULL;
+    for (size_t i = 0; i < json_array_size(drives); i++) {
+        const json_t *drive = json_array_get(drives, i);
+        const json_t *scrub = json_object_get(drive, "scrub");
+        const char *finished = stg_json_string(scrub, "finished");
+        if (has_failed(drive))
+            continue;
+        if (!oldest || strcmp(finished, oldest) < 0)
+            oldest = finished;
+        if (stg_json_bool(scrub, "running")) {
+            checked_bytes += stg_json_int(scrub, "checked_bytes");
+            used_bytes += stg_json_int(drive, "used_bytes");
+        }
+    }
+    if (used_bytes > 0)
+        cli_table_add(table, "%d%%", cli_percent(STG_MIN(checked_bytes, used_bytes), used_bytes));
+    else
+        cli_table_add(table, "%.10s", oldest ? oldest : ""); /* the date */
+}
+
 static void print_remarks(const json_t *node)
 {
     if (stg_json_int(node, "unflushed_bytes") > 0)
@@ -27,6 +51,10 @@ static void print_remarks(const json_t *node)
     const json_t *drives = json_object_get(node, "drives");
     for (size_t i = 0; i < json_array_size(drives); i++) {
         const json_t *drive = json_array_get(drives, i);
+        int64_t damaged = stg_json_int(json_object_get(drive, "scrub"), "damaged_stripes");
+        if (damaged > 0)
+            cli_say("%s: drive %s has had %s", stg_json_string(node, "name"),
+                    stg_json_string(drive, "path"), cli_count_text(damaged, "damaged stripe").text);
         if (has_failed(drive))
             cli_say("%s: drive %s has failed: %s", stg_json_string(node, "name"),
                     stg_json_string(drive, "path"), stg_json_string(drive, "error"));
@@ -36,8 +64,8 @@ static void print_remarks(const json_t *node)
 void cli_nodes_print(const json_t *nodes)
 {
     struct cli_table table = {
-        .titles = { "NODE", "STATE", ">USED", ">CAPACITY", ">FULL", ">DRIVES", "RACK", "I/O",
-                    "ADDRESS" },
+        .titles = { "NODE", "STATE", ">USED", ">CAPACITY", ">FULL", ">DRIVES", "SCRUB", "RACK",
+                    "I/O", "ADDRESS" },
     };
     for (size_t i = 0; i < json_array_size(nodes); i++) {
         const json_t *node = json_array_get(nodes, i);
@@ -50,6 +78,7 @@ void cli_nodes_print(const json_t *nodes)
                       used_bytes ? cli_percent(used_bytes, stg_json_int(node, "capacity_bytes"))
                                  : 0);
         add_drives(&table, json_object_get(node, "drives"));
+        add_scrub(&table, json_object_get(node, "drives"));
         cli_table_add(&table, "%s", stg_json_string(node, "rack"));
         cli_table_add(&table, "%s", stg_json_string(node, "io"));
         cli_table_add(&table, "%s", stg_json_string(node, "address"));

@@ -77,6 +77,9 @@ struct stg_cache_config {
     uint64_t staging_rate; /* bytes a second; 0 is no limit */
     uint64_t rebuild_rate;
     uint64_t serve_rate;
+    uint64_t scrub_rate;       /* of each drive */
+    int64_t scrub_interval_ms; /* 0 is never */
+    int64_t drive_timeout_ms;
     uint64_t upload_rate;
     int64_t output_share;   /* percent of a drive that data may fill before it is uploaded */
     int64_t output_reserve; /* percent of a drive that datasets leave alone */

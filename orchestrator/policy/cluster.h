@@ -24,6 +24,14 @@ struct stg_drive_outputs {
     uint64_t wanted_bytes;  /* by writers who wait */
 };
 
+/* As the node last told it; not in the catalog. */
+struct stg_scrubbing {
+    bool running;
+    int64_t checked_bytes;
+    int64_t finished_ms;
+    int64_t damaged_stripes;
+};
+
 struct stg_drive {
     int64_t id;
     char *label; /* the id that the drive carries */
@@ -35,6 +43,7 @@ struct stg_drive {
     uint64_t wanted_bytes;   /* what will be left when every move has ended */
     uint64_t unknown_bytes;  /* objects that the catalog does not know */
     struct stg_drive_outputs outputs;
+    struct stg_scrubbing scrub;
 };
 
 enum stg_inventory { STG_INVENTORY_DUE, STG_INVENTORY_OPEN, STG_INVENTORY_DONE };

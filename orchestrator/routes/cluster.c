@@ -35,6 +35,14 @@ static json_t *with_unknown(json_t *description, struct stg_usage usage)
     return description;
 }
 
+static json_t *describe_scrub(const struct stg_scrubbing *scrub)
+{
+    return json_pack("{s:b, s:I, s:o, s:I}", "running", scrub->running, "checked_bytes",
+                     (json_int_t)scrub->checked_bytes, "finished",
+                     stg_describe_time(scrub->finished_ms), "damaged_stripes",
+                     (json_int_t)scrub->damaged_stripes);
+}
+
 static json_t *describe_node(struct stg_db *db, const struct stg_node *node)
 {
     json_t *drives = json_array();
@@ -42,10 +50,11 @@ static json_t *describe_node(struct stg_db *db, const struct stg_node *node)
     for (size_t i = 0; i < node->drive_count; i++) {
         const struct stg_drive *drive = &node->drives[i];
         capacity_bytes += drive->error ? 0 : drive->capacity_bytes;
-        json_array_append_new(drives, json_pack("{s:s?, s:I, s:I, s:s?}", "path", drive->path,
-                                                "capacity_bytes", (json_int_t)drive->capacity_bytes,
-                                                "used_bytes", (json_int_t)drive->used_bytes,
-                                                "error", drive->error));
+        json_array_append_new(drives,
+                              json_pack("{s:s?, s:I, s:I, s:s?, s:o}", "path", drive->path,
+                                        "capacity_bytes", (json_int_t)drive->capacity_bytes,
+                                        "used_bytes", (json_int_t)drive->used_bytes, "error",
+                                        drive->error, "scrub", describe_scrub(&drive->scrub)));
     }
     struct stg_usage usage = stg_node_usage(node);
     return json_pack("{s:I, s:s, s:s?, s:s?, s:s?, s:s?, s:s, s:I, s:I, s:I, s:o}", "id",

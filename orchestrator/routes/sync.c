@@ -54,6 +54,11 @@ static void update_drive(struct stg_catalog *catalog, struct stg_node *node, con
         catalog->changes |= STG_CHANGED_ROOM;
     node->dirty |= assign(&drive->path, stg_json_string(json, "path"));
     node->dirty |= capacity_bytes != drive->capacity_bytes || used_bytes != drive->used_bytes;
+    const json_t *scrub = json_object_get(json, "scrub");
+    drive->scrub = (struct stg_scrubbing){ stg_json_bool(scrub, "running"),
+                                           stg_json_int(scrub, "checked_bytes"),
+                                           stg_json_int(scrub, "finished_ms"),
+                                           stg_json_int(scrub, "damaged_stripes") };
     drive->capacity_bytes = capacity_bytes;
     drive->used_bytes = used_bytes;
     if (!assign(&drive->error, stg_json_string(json, "error")))

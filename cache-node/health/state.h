@@ -1,0 +1,29 @@
+/* state.h - what the files behind health.h share. */
+#pragma once
+
+#include "health/health.h"
+
+struct stg_ward {
+    struct stg_health *health;
+    struct stg_drive *drive;
+    pthread_t watchdog;
+    pthread_t scrubber;
+};
+
+struct stg_health {
+    struct stg_shelf *shelf;
+    struct stg_stager *stager;
+    struct stg_ward *wards; /* one for each drive */
+    int64_t drive_timeout_ms;
+    _Atomic uint64_t scrub_rate;
+    _Atomic int64_t scrub_interval_ms;
+    pthread_mutex_t lock;
+    pthread_cond_t woken;
+    bool stopping;
+};
+
+/* Sleeps, or less if the settings change. False once the node is stopping. */
+bool stg_health_pause(struct stg_health *health, int64_t duration_ms);
+
+void *stg_watchdog_run(void *ward);
+void *stg_scrubber_run(void *ward);
