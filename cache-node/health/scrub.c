@@ -3,11 +3,9 @@
 #include "base/threads.h"
 #include "health/state.h"
 #include "shardstage/api.h"
-#include "shardstage/log.h"
 #include "shardstage/system.h"
-#include "shardstage/text.h"
 
-#include <inttypes.h>
+#include <string.h>
 
 #define BOOKMARK_FILE "shardstage-drive.scrub"
 #define SAVE_INTERVAL_MS 10000

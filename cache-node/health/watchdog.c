@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <string.h>
 
 #define PULSE_FILE "shardstage-drive.pulse"
 #define PULSE_INTERVAL_MAX_MS 10000
