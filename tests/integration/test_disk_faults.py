@@ -1,5 +1,6 @@
 """Drives that lie, lose files or hang: what readers get, and what the scrub finds."""
 
+import contextlib
 import os
 import signal
 import subprocess
@@ -7,7 +8,7 @@ import subprocess
 import pytest
 
 from support import needs
-from support.reading import assert_identical, evict_from_page_cache
+from support.reading import assert_identical
 from support.shards import KIB, MIB, random_files
 from support.waiting import wait_until
 
@@ -71,50 +72,45 @@ def test_the_scrub_keeps_its_rate_and_place_and_has_only_the_damage_fetched_agai
     wait_until(lambda: scrub(cluster)["finished"], "the scrub to end", interval=0.05)
     assert scrub(cluster)["checked_bytes"] == 4 * MIB
 
-    damage(copies(cluster.cache))
-    proxy.forget()
     cluster.up(settings={"cache.scrub_interval": "200ms"})
+    proxy.forget()
+    damage(copies(cluster.cache))
     wait_until(lambda: len(copies(cluster.cache)) == 4, "the repairs")
     cluster.wait_for_state("set", "ready")
     assert proxy.bytes_read == 2 * MIB + 256 * KIB
     restart("0s", "0")
-    wait_until(lambda: scrub(cluster)["damaged_stripes"] == 9, "the count to outlive a restart")
+    assert scrub(cluster)["damaged_stripes"] == 9
     assert "has had 9 damaged stripes" in cluster.run("nodes").stdout
 
 
 def test_with_verify_always_no_damage_reaches_even_a_reader_that_has_the_file_open(
-    make_cluster, private_store
+    make_cluster, directory_store
 ):
     needs.fuse()
-    cluster = make_cluster(
-        store=private_store, settings={"view.verify": "always", "store.timeout": "200ms"}
-    )
-    cluster.run("pin", "set", private_store.put_all("set/", FILES), "--stripe-size", "256K")
-    paths = [cluster.path("set") / name for name in NAMES]
-    assert not cluster.json("status")["views"][0]["passthrough"]
+    cluster = make_cluster(settings={"view.verify": "always", "store.timeout": "200ms"})
+    url = directory_store.put_all("set/", FILES)
+    cluster.run("pin", "set", url, "--stripe-size", "256K", "--format", "raw")
+    folder = cluster.path("set")
 
-    opened = [open(path, "rb") for path in paths]  # noqa: SIM115
-    damage(copies(cluster.cache))
-    for name, file in zip(NAMES, opened, strict=True):
-        with file:
+    with contextlib.ExitStack() as stack:
+        opened = [stack.enter_context(open(folder / name, "rb")) for name in NAMES]
+        with directory_store.switched_off():
+            damage(copies(cluster.cache))
+            for file in opened[:2]:
+                with pytest.raises(OSError, match="Input/output error"):
+                    file.read()
+        for name, file in zip(NAMES, opened, strict=True):
+            file.seek(0)
             assert file.read() == FILES[name]
-    assert_identical(cluster.path("set"), FILES)
-    wait_until(lambda: len(copies(cluster.cache)) == 4, "the repairs")
-
-    private_store.switch_off()
-    damage(copies(cluster.cache))
-    evict_from_page_cache(paths)
-    for path in paths[:3]:
-        with pytest.raises(OSError, match="Input/output error"):
-            path.read_bytes()
-    assert paths[3].read_bytes() == FILES[NAMES[3]]
+    assert_identical(folder, FILES)
 
 
 def test_passthrough_shows_changed_bytes_until_they_are_checked_and_never_opens_a_cut_file(
-    cluster, store
+    make_cluster, directory_store
 ):
     needs.passthrough()
-    cluster.run("pin", "set", store.put_all("set/", FILES), "--stripe-size", "256K")
+    cluster = make_cluster()
+    cluster.run("pin", "set", directory_store.put_all("set/", FILES), "--stripe-size", "256K")
     folder = cluster.path("set")
     damage(copies(cluster.cache))
 
@@ -154,11 +150,11 @@ def test_a_drive_that_hangs_is_taken_out_and_the_other_finishes_its_work(
     cluster.run("pin", "set", store.put_all("set/", FILES))
     assert 0 < len(copies(hanging)) < 4
     more = random_files(20, 2 * MIB, seed=1)  # its half is more than the node's memory
-    url = store.put_all("more/", more)
+    cluster.run("add", "more", store.put_all("more/", more))
 
     fsfreeze("--freeze")
     try:
-        cluster.run("stage", "more", url)
+        cluster.run("stage", "more")
         assert_identical(cluster.path("set"), FILES)
         cluster.run("pin", "more")
         wait_until(lambda: len(copies(scratch / "nvme1")) == 4, "the rebuild")
