@@ -83,8 +83,8 @@ static const struct stg_key_row rows[] = {
     KEY(slurm, "squeue", squeue, text, .fallback = "squeue"),
     KEY(slurm, "poll", poll_ms, duration, .fallback = "30s", WITHIN(0, HOUR_MS)),
     KEY(slurm, "wait", wait_ms, duration, .fallback = "6h", WITHIN(0, 720 * HOUR_MS)),
-    KEY(slurm, "upload_wait", upload_wait_ms, duration, .fallback = "6h", WITHIN(0, 23 * HOUR_MS)),
     KEY(slurm, "prolog_wait", prolog_wait_ms, duration, .fallback = "2s", WITHIN(0, 24 * HOUR_MS)),
+    KEY(slurm, "upload_wait", upload_wait_ms, duration, .fallback = "6h", WITHIN(0, 23 * HOUR_MS)),
 
     KEY(store, "root", root, path),
     KEY(store, "endpoint", endpoint, endpoint),
