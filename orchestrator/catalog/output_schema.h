@@ -20,7 +20,7 @@
     "CREATE TABLE stamps (last INTEGER NOT NULL); INSERT INTO stamps VALUES (0);" \
     "CREATE TABLE outputs (id INTEGER PRIMARY KEY, dataset INTEGER UNIQUE," \
     "  state INTEGER NOT NULL DEFAULT 0, created INTEGER NOT NULL," \
-    "  flushed INTEGER NOT NULL DEFAULT 0, evicted INTEGER NOT NULL DEFAULT 0," \
+    "  flushed INTEGER NOT NULL DEFAULT 0," \
     "  files INTEGER NOT NULL DEFAULT 0, bytes INTEGER NOT NULL DEFAULT 0," \
     "  cached INTEGER NOT NULL DEFAULT 0, unflushed INTEGER NOT NULL DEFAULT 0," \
     "  unprotected INTEGER NOT NULL DEFAULT 0, waiting INTEGER NOT NULL DEFAULT 0," \
@@ -70,7 +70,7 @@
     STG_BLOB_SUMS("-", "old") STG_BLOB_SUMS("+", "new") " END;" \
     "CREATE TABLE copies (blob INTEGER NOT NULL, node INTEGER NOT NULL," \
     "  generation INTEGER NOT NULL, clean INTEGER NOT NULL, writing INTEGER NOT NULL," \
-    "  seen INTEGER NOT NULL, PRIMARY KEY (blob, node)) WITHOUT ROWID;" \
+    "  seen INTEGER NOT NULL, size INTEGER NOT NULL, PRIMARY KEY (blob, node)) WITHOUT ROWID;" \
     "CREATE INDEX copies_by_node ON copies (node, seen);" \
     "CREATE INDEX dirty_copies ON copies (node) WHERE NOT clean;" \
     /* What the bucket holds. etag is NULL for a key that had no object. */ \

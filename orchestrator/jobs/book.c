@@ -1,6 +1,7 @@
 #include "jobs/book.h"
 
 #include "catalog/roster.h"
+#include "outputs/job.h"
 #include "shardstage/system.h"
 #include "shardstage/text.h"
 
@@ -105,6 +106,8 @@ int stg_job_want(struct stg_service *service, int64_t job, const struct stg_call
         if (choose_version(service, job, owner, &directive->datasets[i], &versions[i], err) < 0 ||
             (must_fit && stg_job_check_size(catalog, &versions[i], err) < 0))
             return -err->code;
+    if (stg_job_set_output(service, job, owner, directive, freeze, err) < 0)
+        return -err->code;
     for (size_t i = 0; i < directive->count; i++)
         if (stg_db_run(catalog->db,
                        "INSERT INTO wants (job, name, version, partial, frozen, position) VALUES"

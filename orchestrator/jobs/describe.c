@@ -1,5 +1,6 @@
 #include "jobs/describe.h"
 
+#include "outputs/job.h"
 #include "routes/describe.h"
 
 #include <errno.h>
@@ -105,7 +106,10 @@ static struct summary summarise(struct stg_service *service, int64_t job,
     if (summary.ready)
         note(&summary.error, json_incref(summary.damage));
     json_decref(STG_TAKE(summary.damage));
-    summary.ready &= !summary.error && json_array_size(summary.datasets) > 0;
+    summary.ready &=
+        !summary.error && (json_array_size(summary.datasets) > 0 ||
+                           stg_db_number(service->catalog->db,
+                                         "SELECT output IS NOT NULL FROM jobs WHERE id = ?", job));
     return summary;
 }
 
@@ -123,8 +127,8 @@ json_t *stg_describe_job(struct stg_service *service, int64_t job, const struct 
                                              "remedy", "`shardstage jobs` tells its owner why"));
         json_int_t left_bytes = summary.bytes - summary.staged_bytes;
         json_int_t rate = summary.ready ? 0 : summary.bytes_per_second;
-        return json_pack("{s:o, s:o, s:s, s:o, s:b, s:o?, s:o?, s:I, s:I, s:I, s:o?, s:o}", "job",
-                         json_sprintf("%lld", (long long)job), "user",
+        return json_pack("{s:o, s:o, s:s, s:o, s:b, s:o?, s:o?, s:I, s:I, s:I, s:o?, s:o, s:o}",
+                         "job", json_sprintf("%lld", (long long)job), "user",
                          stg_json_from_text(stg_people_name(service->people, user)), "state",
                          states[state], "expected_start",
                          stg_describe_time(state == STG_JOB_PENDING ? stg_row_int(&row, 2) : 0),
@@ -132,7 +136,7 @@ json_t *stg_describe_job(struct stg_service *service, int64_t job, const struct 
                          summary.waiting_for, "bytes", summary.bytes, "staged_bytes",
                          summary.staged_bytes, "bytes_per_second", rate, "seconds_left",
                          rate > 0 ? json_integer((left_bytes + rate - 1) / rate) : NULL, "datasets",
-                         summary.datasets);
+                         summary.datasets, "output", stg_describe_job_output(service, job, reader));
     }
     return NULL;
 }

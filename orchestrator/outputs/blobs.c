@@ -52,21 +52,35 @@ void stg_blob_touch(struct stg_outputs *outputs, int64_t id)
     stg_db_run(outputs->db,
                "UPDATE blobs AS b SET stored = size = 0 OR EXISTS (SELECT 1 FROM " STG_SOURCES "),"
                " holders = (SELECT count(*) FROM " STG_HOLDERS "), touched = ?2,"
-               " review = iif(state = 0 AND NOT EXISTS (SELECT 1 FROM copies WHERE blob = ?1),"
+               " review = iif(state = 0 AND EXISTS (SELECT 1 FROM " STG_SOURCES ")"
+               " AND NOT EXISTS (SELECT 1 FROM copies WHERE blob = ?1),"
                " NULL, ?2) WHERE id = ?1",
                id, outputs->now_ms);
     stg_outputs_changed(outputs);
 }
 
+void stg_blob_review_at(struct stg_outputs *outputs, int64_t id, int64_t when_ms)
+{
+    stg_db_run(outputs->db, "UPDATE blobs SET review = ? WHERE id = ?", when_ms, id);
+}
+
 void stg_copy_note(struct stg_outputs *outputs, int64_t blob, struct stg_copy copy, int64_t since)
 {
     stg_db_run(outputs->db,
-               "INSERT INTO copies VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT DO UPDATE"
-               " SET generation = ?3, clean = ?4, writing = ?5, seen = ?6"
+               "INSERT INTO copies VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?8) ON CONFLICT DO UPDATE"
+               " SET generation = ?3, clean = ?4, writing = ?5, seen = ?6, size = ?8"
                " WHERE generation <= ?3 OR seen < ?7",
                blob, copy.node, copy.generation, copy.clean, copy.writing,
-               stg_outputs_stamp(outputs), since);
+               stg_outputs_stamp(outputs), since, copy.size);
     stg_blob_touch(outputs, blob);
+}
+
+void stg_copy_learn(struct stg_outputs *outputs, int64_t blob, struct stg_copy copy)
+{
+    if (!stg_db_number(outputs->db,
+                       "SELECT generation >= ? FROM copies WHERE blob = ? AND node = ?",
+                       copy.generation, blob, copy.node))
+        stg_copy_note(outputs, blob, copy, 0);
 }
 
 void stg_copy_forget(struct stg_outputs *outputs, int64_t blob, int64_t node)

@@ -12,7 +12,7 @@
 /* The keys, as k, that are known to hold it. */
 #define STG_SOURCES "keys k WHERE k.blob = b.id AND k.generation = b.generation AND k.state = 0"
 
-enum stg_blob_state { STG_BLOB_LIVE, STG_BLOB_DRAFT, STG_BLOB_DEAD };
+enum stg_blob_role { STG_BLOB_LIVE, STG_BLOB_DRAFT, STG_BLOB_DEAD };
 
 enum stg_key_state {
     STG_KEY_SURE,
@@ -25,7 +25,7 @@ struct stg_blob {
     struct stg_id uid;
     int64_t output;
     int64_t ino;
-    enum stg_blob_state state;
+    enum stg_blob_role state;
     int64_t generation;
     int64_t size;
     bool orphaned; /* its writer's lease lapsed, so it may have changed unseen */
@@ -39,16 +39,20 @@ void stg_blob_retire(struct stg_outputs *outputs, int64_t id); /* accepts 0 */
 
 /* After a change to its copies or keys: brings the sums up to date and has it reviewed. */
 void stg_blob_touch(struct stg_outputs *outputs, int64_t id);
+void stg_blob_review_at(struct stg_outputs *outputs, int64_t id, int64_t when_ms);
 
 struct stg_copy {
     int64_t node;
     int64_t generation;
+    int64_t size;
     bool clean; /* the node may evict it */
     bool writing;
 };
 
 /* News of an earlier generation than is known is stale, unless that was known before `since`. */
 void stg_copy_note(struct stg_outputs *outputs, int64_t blob, struct stg_copy copy, int64_t since);
+/* The same from another than its node, whose own report of that generation says more. */
+void stg_copy_learn(struct stg_outputs *outputs, int64_t blob, struct stg_copy copy);
 void stg_copy_forget(struct stg_outputs *outputs, int64_t blob, int64_t node);
 
 /* A node that is up and holds the blob, by preference this one, or else a dirty copy's; or NULL. */

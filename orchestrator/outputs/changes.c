@@ -46,8 +46,11 @@ static void put_row(struct stg_outputs *outputs, int64_t output, const char *pat
 {
     int64_t ino = inode ? inode->ino : 0;
     bool ordered = !inode || stg_upload_is_ordered(stg_path_name(path), inode->size);
+    /* What is overwritten has its successor in this same row. */
     int64_t withdrawn = stg_db_number(
-        outputs->db, "SELECT first FROM changes WHERE output = ? AND path = ? AND put AND ino != ?",
+        outputs->db,
+        "SELECT first FROM changes c WHERE output = ?1 AND path = ?2 AND put AND ino != ?3"
+        " AND (?3 = 0 OR (SELECT nlink FROM inodes WHERE ino = c.ino))",
         output, path, ino);
     stg_db_run(outputs->db,
                "INSERT INTO changes (output, path, ino, put, ordered, seq, sub, first, touched)"
@@ -60,6 +63,11 @@ static void put_row(struct stg_outputs *outputs, int64_t output, const char *pat
                output, path, ino, ordered, place.seq, place.sub, outputs->now_ms);
     if (withdrawn)
         hold_from(outputs, output, withdrawn);
+    if (!inode)
+        stg_db_run(outputs->db,
+                   "DELETE FROM changes WHERE output = ?1 AND path = ?2 AND NOT EXISTS"
+                   " (SELECT 1 FROM keys WHERE output = ?1 AND path = ?2)",
+                   output, path);
     stg_outputs_changed(outputs);
 }
 

@@ -5,7 +5,7 @@
 
 #define ITEMS_MAX 1000
 
-char *stg_describe_upload_error(const char *path, const char *error)
+static char *error_line(const char *path, const char *error)
 {
     STG_AUTO_JSON json_t *json = json_loads(error, 0, NULL);
     const char *remedy = stg_json_string(json, "remedy");
@@ -41,8 +41,7 @@ static void add_backlog(struct stg_db *db, int64_t output, struct backlog *backl
                   "SELECT path, error FROM changes INDEXED BY failed_changes"
                   " WHERE output = ? AND error IS NOT NULL ORDER BY failed DESC LIMIT 1",
                   output) {
-        STG_AUTO_FREE char *text =
-            stg_describe_upload_error(stg_row_text(&row, 0), stg_row_text(&row, 1));
+        STG_AUTO_FREE char *text = error_line(stg_row_text(&row, 0), stg_row_text(&row, 1));
         if (!backlog->error)
             backlog->error = stg_json_from_text(text);
     }
@@ -54,6 +53,18 @@ static json_t *describe_backlog(const struct backlog *backlog)
                      "unflushed_files", backlog->files, "unprotected_bytes",
                      backlog->unprotected_bytes, "unflushed_since",
                      stg_describe_time(backlog->since / 1000), "last_error", backlog->error);
+}
+
+json_t *stg_describe_backlog(struct stg_db *db, int64_t output)
+{
+    struct backlog backlog = { 0 };
+    add_backlog(db, output, &backlog);
+    json_t *json = describe_backlog(&backlog);
+    json_object_set_new(
+        json, "open_files",
+        json_integer(stg_db_number(db, "SELECT count(*) FROM writes WHERE output = ? AND state = 1",
+                                   output)));
+    return json;
 }
 
 static void add_problem(json_t *problems, const char *path, const char *severity,
@@ -72,7 +83,7 @@ static json_t *describe_problems(struct stg_db *db, int64_t output)
                   "SELECT path, error FROM changes INDEXED BY failed_changes"
                   " WHERE output = ? AND error IS NOT NULL LIMIT ?",
                   output, ITEMS_MAX) {
-        STG_AUTO_FREE char *message = stg_describe_upload_error(NULL, stg_row_text(&row, 1));
+        STG_AUTO_FREE char *message = error_line(NULL, stg_row_text(&row, 1));
         add_problem(problems, stg_row_text(&row, 0), "error", message);
     }
     STG_EACH_ROW (db,
@@ -99,24 +110,20 @@ json_t *stg_describe_output(struct stg_service *service, int64_t id)
     STG_AUTO_OUTPUT output = { 0 };
     if (!stg_output_load(stg_outputs_of(service), id, &output))
         return json_object();
-    struct backlog backlog = { 0 };
-    add_backlog(db, id, &backlog);
+    json_t *backlog = stg_describe_backlog(db, id);
+    bool failing = json_is_string(json_object_get(backlog, "last_error"));
     json_t *json = stg_describe_settings(service, &output.dataset);
     json_object_update_new(
         json,
         json_pack("{s:b, s:i, s:[], s:o, s:s, s:s, s:s, s:n, s:n, s:[], s:i, s:[], s:[], s:o, s:o}",
                   "output", true, "version", 0, "versions", "created",
-                  stg_describe_time(output.created_ms), "state", backlog.error ? "failed" : "ready",
+                  stg_describe_time(output.created_ms), "state", failing ? "failed" : "ready",
                   "layout", "whole", "format", "raw", "samples", "contents", "warnings",
                   "reserved_bytes", 0, "pins", "leases", "skipped", describe_skipped(db, id),
                   "problems", describe_problems(db, id)));
-    json_object_update_new(json, describe_backlog(&backlog));
-    static const char *const counts[] = { "files", "bytes", "cached_bytes", "skipped_count",
-                                          "open_files" };
-    STG_EACH_ROW (db,
-                  "SELECT files, bytes, cached, skipped, (SELECT count(*) FROM writes"
-                  " WHERE output = ?1 AND state = 1) FROM outputs WHERE id = ?1",
-                  id)
+    json_object_update_new(json, backlog);
+    static const char *const counts[] = { "files", "bytes", "cached_bytes", "skipped_count" };
+    STG_EACH_ROW (db, "SELECT files, bytes, cached, skipped FROM outputs WHERE id = ?", id)
         for (size_t i = 0; i < STG_COUNT(counts); i++)
             json_object_set_new(json, counts[i], json_integer(stg_row_int(&row, (int)i)));
     return json;

@@ -10,5 +10,5 @@ json_t *stg_describe_output(struct stg_service *service, int64_t id);
 json_t *stg_describe_outputs(struct stg_service *service, const struct stg_caller *caller,
                              json_int_t *count);
 
-/* A row's `error` as one line that names the file. The caller frees it. */
-char *stg_describe_upload_error(const char *path, const char *error);
+/* What one output has yet to upload, and how many of its files are open. */
+json_t *stg_describe_backlog(struct stg_db *db, int64_t output);

@@ -1,6 +1,6 @@
 #include "outputs/driver.h"
 
-#include "outputs/changes.h"
+#include "outputs/chores.h"
 #include "outputs/leases.h"
 #include "outputs/routes.h"
 #include "shardstage/system.h"
@@ -8,7 +8,7 @@
 #include "work/listing.h"
 
 #define TICK_MS 100
-#define GATHER_MS 5 /* so that a burst of changes is planned at once */
+#define GATHER_MS 2 /* so that a burst of changes is planned at once */
 #define STALL_MS 1000
 
 struct stg_output_driver {
@@ -16,6 +16,7 @@ struct stg_output_driver {
     struct stg_outputs outputs;
     struct event *timer;
     int64_t turned_ms; /* monotonic */
+    int64_t gather_ms; /* longer after a long turn, so that requests keep most of the thread */
     bool soon;
 };
 
@@ -40,10 +41,13 @@ static void on_turn(evutil_socket_t fd, short what, void *context)
     if (stg_now_ms() - driver->turned_ms > STALL_MS) /* nobody could be heard meanwhile */
         stg_leases_extend(outputs);
     driver->turned_ms = stg_now_ms();
-    bool busy = stg_changes_walk(outputs) | stg_leases_expire(outputs);
+    bool busy = stg_outputs_work(outputs);
     struct stg_error logged;
-    if (stg_service_finish(driver->service, 0, &logged) == 0 && busy)
+    driver->gather_ms = STG_MIN(GATHER_MS + 3 * (stg_now_ms() - driver->turned_ms), TICK_MS);
+    if (stg_service_finish(driver->service, 0, &logged) == 0 && busy) {
+        driver->soon = true;
         stg_timer_set(driver->timer, 0);
+    }
 }
 
 struct stg_output_driver *stg_output_driver_new(struct stg_service *service)
@@ -77,6 +81,6 @@ void stg_output_driver_notice(struct stg_output_driver *driver)
     stg_server_wake(driver->service->server, STG_TOPIC_BLOB_ORDERS, node_has_orders);
     stg_server_wake(driver->service->server, STG_TOPIC_UPLOADS, NULL);
     if (!driver->soon)
-        stg_timer_set(driver->timer, GATHER_MS);
+        stg_timer_set(driver->timer, driver->gather_ms);
     driver->soon = true;
 }

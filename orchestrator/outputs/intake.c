@@ -142,6 +142,8 @@ static void take(struct stg_outputs *outputs, struct stg_intake *intake, struct 
     } else {
         return;
     }
+    stg_db_run(outputs->db, "DELETE FROM notes WHERE output = ? AND kind = ? AND path = ?",
+               intake->output, STG_NOTE_WARNING, path);
     stg_key_record(outputs, path, listed->etag, &listed->inode, 1);
     intake->changed = true;
 }

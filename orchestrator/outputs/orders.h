@@ -31,8 +31,8 @@ struct stg_blob_order {
     int64_t blob;
     int64_t generation;
     int64_t size;
-    /* For a key, its state before. For replicate, the receiver. For cancel, the target. For
-     * restore, whether the copy is to stay dirty. */
+    /* For a key, whether a cancel has followed. For replicate, the receiver. For restore, whether
+     * the copy is to stay dirty. */
     int64_t detail;
     char *source; /* the path of the key that it reads, or NULL */
 };

@@ -103,6 +103,10 @@ int64_t stg_blob_id_stamp(const struct stg_id *id)
 void stg_output_note(struct stg_outputs *outputs, int64_t output, enum stg_note kind,
                      const char *path, const char *message)
 {
+    stg_db_run(
+        outputs->db,
+        "DELETE FROM notes WHERE ?2 AND output = ?1 AND kind = ?2 AND path = ?3 AND message = ?4",
+        output, kind, path, message);
     int64_t number =
         1 + stg_db_number(outputs->db,
                           "SELECT max(number) FROM notes WHERE output = ? AND kind = ?", output,

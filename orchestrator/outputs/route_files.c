@@ -135,19 +135,19 @@ int stg_request_allow(struct stg_request *request, struct stg_error *err)
     return 0;
 }
 
-/* The nodes' own reports say more, and are left as they are. */
-static void note_holders(struct stg_request *request, int64_t blob, int64_t generation)
+static void note_holders(struct stg_request *request, int64_t blob,
+                         const struct stg_content *content)
 {
-    struct stg_outputs *outputs = request->outputs;
     const json_t *names = json_object_get(request->call->body, "nodes");
     for (size_t i = 0; i < json_array_size(names); i++) {
         const char *name = json_string_value(json_array_get(names, i));
-        const struct stg_node *node = name ? stg_roster_find(outputs->catalog, name) : NULL;
-        if (node && !node->removed &&
-            stg_db_number(outputs->db, "SELECT generation FROM copies WHERE blob = ? AND node = ?",
-                          blob, node->id) < generation)
-            stg_copy_note(outputs, blob, (struct stg_copy){ node->id, generation, false, false },
-                          0);
+        const struct stg_node *node =
+            name ? stg_roster_find(request->outputs->catalog, name) : NULL;
+        if (node && !node->removed)
+            stg_copy_learn(request->outputs, blob,
+                           (struct stg_copy){ .node = node->id,
+                                              .generation = content->generation,
+                                              .size = content->size });
     }
 }
 
@@ -167,8 +167,7 @@ int stg_request_commit(struct stg_request *request, struct stg_error *err)
     if (inode.kind != STG_FILE || (blob && !stg_id_parse(blob, &content.uid)))
         return stg_fail(err, EINVAL, NULL, "a commit names a file, and a blob by its id");
     if (blob)
-        note_holders(request, stg_content_publish(request->outputs, &inode, &content),
-                     content.generation);
+        note_holders(request, stg_content_publish(request->outputs, &inode, &content), &content);
     if (release && stg_inode_load(request->outputs, inode.ino, &inode))
         stg_lease_release(request->outputs, &inode, request->view);
     call->reply = stg_request_attr(request, inode.ino);

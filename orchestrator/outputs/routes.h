@@ -8,6 +8,7 @@
 struct stg_outputs *stg_outputs_of(struct stg_service *service);
 
 stg_handler stg_route_output_call, stg_route_output_heartbeat; /* of views */
+stg_handler stg_route_node_outputs, stg_route_output_flush;
 
 /* A route of datasets that names an output, or is to add one, has a handler of its own. */
 stg_handler *stg_output_handler(struct stg_service *service, const struct stg_call *call);

@@ -3,6 +3,7 @@
 
 #include "catalog/roster.h"
 #include "catalog/space.h"
+#include "outputs/care.h"
 #include "outputs/describe.h"
 #include "routes/describe.h"
 #include "shardstage/daemon.h"
@@ -16,7 +17,9 @@
 
 static bool is_drained(struct stg_db *db, const struct stg_node *node)
 {
-    return node->draining && !stg_db_number(db, "SELECT 1 FROM holdings WHERE node = ?", node->id);
+    return node->draining &&
+           !stg_db_number(db, "SELECT 1 FROM holdings WHERE node = ?", node->id) &&
+           !stg_node_has_only_copies(db, node->id);
 }
 
 static const char *state_of(struct stg_db *db, const struct stg_node *node)
@@ -57,12 +60,13 @@ static json_t *describe_node(struct stg_db *db, const struct stg_node *node)
                                         drive->error, "scrub", describe_scrub(&drive->scrub)));
     }
     struct stg_usage usage = stg_node_usage(node);
-    return json_pack("{s:I, s:s, s:s?, s:s?, s:s?, s:s?, s:s, s:I, s:I, s:I, s:o}", "id",
+    return json_pack("{s:I, s:s, s:s?, s:s?, s:s?, s:s?, s:s, s:I, s:I, s:I, s:I, s:o}", "id",
                      (json_int_t)node->id, "name", node->name, "address", node->address, "host",
                      node->host, "rack", node->rack, "io", node->io, "state", state_of(db, node),
                      "capacity_bytes", (json_int_t)capacity_bytes, "used_bytes",
                      (json_int_t)usage.used_bytes, "reserved_bytes",
-                     (json_int_t)usage.reserved_bytes, "drives", drives);
+                     (json_int_t)usage.reserved_bytes, "unflushed_bytes",
+                     (json_int_t)usage.dirty_bytes, "drives", drives);
 }
 
 static int compare_names(const void *left, const void *right)
@@ -210,6 +214,9 @@ int stg_route_forget(struct stg_service *service, struct stg_call *call, struct 
                                        : "run `shardstage node drain` on it first, or stop it",
                         "node %s is still %s", node->name,
                         node->draining ? "draining" : "in service");
+    if (stg_node_has_only_copies(catalog->db, node->id) && !stg_call_query(call, "force"))
+        return stg_fail(err, EBUSY, "start it and drain it, or give up that data with --force",
+                        "node %s has files of outputs that exist nowhere else", node->name);
     while (node->drive_count > 0)
         stg_roster_remove_drive(catalog, node, 0);
     node->removed = STG_MAX(node->contact.boot, 1);

@@ -5,6 +5,7 @@
 #include "jobs/describe.h"
 #include "jobs/queue.h"
 #include "jobs/reconcile.h"
+#include "outputs/job.h"
 #include "shardstage/system.h"
 #include "shardstage/text.h"
 
@@ -61,7 +62,10 @@ int stg_route_job_check(struct stg_service *service, struct stg_call *call, stru
              stg_job_check_size(service->catalog, &target.version, err) < 0))
             return -err->code;
     }
-    return 0;
+    struct stg_caller checker = request.owner;
+    checker.admin |=
+        request.user < 0 && stg_dataset_find(service->catalog, request.directive.output);
+    return stg_job_check_output(service, &checker, &request.directive, err);
 }
 
 static void note_hook(struct stg_catalog *catalog, int64_t job, bool running, int64_t array,
@@ -173,7 +177,8 @@ int stg_route_jobs(struct stg_service *service, struct stg_call *call, struct st
     STG_EACH_ROW (
         service->catalog->db,
         "SELECT id FROM jobs WHERE state < ? AND (? OR user = ?) AND (error IS NOT NULL OR"
-        " EXISTS (SELECT 1 FROM wants WHERE job = id)) ORDER BY rank, id LIMIT ?",
+        " output IS NOT NULL OR EXISTS (SELECT 1 FROM wants WHERE job = id)) ORDER BY rank, id "
+        "LIMIT ?",
         STG_JOB_ENDED, anonymous || reader->admin, reader->person.uid, JOBS_MAX)
         json_array_append_new(jobs, stg_describe_job(service, stg_row_int(&row, 0), reader));
     call->reply =

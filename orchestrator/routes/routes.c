@@ -9,6 +9,7 @@
 /* A handler for people checks their right to the dataset itself, through stg_target_find. */
 const struct stg_route stg_routes[] = {
     { "POST", "/v1/nodes/*/sync", STG_ROLE_DAEMON, stg_route_sync, false },
+    { "POST", "/v1/nodes/*/outputs", STG_ROLE_DAEMON, stg_route_node_outputs, DURABLE },
     { "POST", "/v1/views/*/report", STG_ROLE_DAEMON, stg_route_report, false },
     { "GET", "/v1/namespace", STG_ROLE_DAEMON, stg_route_namespace, false },
     { "POST", "/v1/outputs/*/*", STG_ROLE_DAEMON, stg_route_output_call, DURABLE },
@@ -25,6 +26,7 @@ const struct stg_route stg_routes[] = {
     { "POST", "/v1/datasets/*/stage", STG_ROLE_USER, stg_route_stage, false },
     { "POST", "/v1/datasets/*/evict", STG_ROLE_USER, stg_route_evict, DURABLE },
     { "POST", "/v1/datasets/*/verify", STG_ROLE_USER, stg_route_verify, false },
+    { "POST", "/v1/datasets/*/flush", STG_ROLE_USER, stg_route_output_flush, false },
     { "GET", "/v1/datasets/*/progress", STG_ROLE_USER, stg_route_progress, false },
     { "PUT", "/v1/datasets/*/leases/*", STG_ROLE_USER, stg_route_lease, DURABLE },
     { "DELETE", "/v1/datasets/*/leases/*", STG_ROLE_USER, stg_route_release, false },

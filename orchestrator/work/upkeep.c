@@ -3,6 +3,7 @@
 #include "catalog/claims.h"
 #include "catalog/space.h"
 #include "catalog/verdicts.h"
+#include "policy/blobs.h"
 #include "shardstage/system.h"
 #include "timer.h"
 #include "work/admission.h"
@@ -132,6 +133,8 @@ static bool demote(struct stg_upkeep *upkeep, struct stg_batch *batch)
     while (upkeep->demoting && !stg_batch_full(batch))
         upkeep->demoting =
             stg_cluster_excess(cluster, config->low_watermark) > 0 && stg_space_trim(batch);
+    while (!stg_batch_full(batch) && stg_writers_need_room(cluster) && stg_space_trim(batch))
+        continue;
     return batch->done > 0;
 }
 

@@ -1,0 +1,82 @@
+#include "outputs/flush.h"
+
+#include "outputs/blobs.h"
+#include "outputs/changes.h"
+#include "outputs/leases.h"
+#include "policy/uploads.h"
+#include "shardstage/api.h"
+
+/* Some rows of the output ?1 that have failed, from ?2 and before ?3 by path. */
+#define FAILED                                                                                     \
+    "FROM changes c INDEXED BY failed_changes WHERE output = ?1 AND error IS NOT NULL"             \
+    " AND path >= ?2 AND path < ?3"
+
+void stg_flush_begin(struct stg_outputs *outputs, struct stg_flush *flush)
+{
+    STG_AUTO_FREE char *end = stg_path_end(flush->under);
+    flush->mark = stg_outputs_stamp(outputs);
+    stg_db_run(outputs->db, "UPDATE outputs SET flushed = ? WHERE id = ?", flush->mark,
+               flush->output);
+    stg_db_run(outputs->db,
+               "UPDATE changes SET retry = 0, error = NULL WHERE output = ?1 AND path IN"
+               " (SELECT path " FAILED " LIMIT ?4)",
+               flush->output, flush->under, end, STG_OUTPUT_BATCH);
+    stg_outputs_changed(outputs);
+}
+
+void stg_flush_overwrite(struct stg_outputs *outputs, const struct stg_flush *flush)
+{
+    STG_AUTO_FREE char *end = stg_path_end(flush->under);
+    if (stg_db_run(
+            outputs->db,
+            "UPDATE changes SET force = 1, retry = 0, error = NULL WHERE output = ?1 AND path IN"
+            " (SELECT path " FAILED " AND NOT force AND first <= ?4 AND ?5 ="
+            "  (SELECT state FROM keys WHERE output = ?1 AND path = c.path) LIMIT ?6)",
+            flush->output, flush->under, end, stg_hold_end(outputs, flush->output, flush->mark),
+            STG_KEY_FOREIGN, STG_OUTPUT_BATCH))
+        stg_outputs_changed(outputs);
+}
+
+/* A file that was written just before the mark and still seems open is given time to be released.
+ * An old name waits while the file under the new one is open, and so is not waited for. */
+#define AWAITED                                                                                    \
+    "first <= ?4 AND iif(put, touched > ?5 OR NOT " STG_BEING_WRITTEN("c.ino") ", status != 2"     \
+                                                                               " OR touched > ?5)"
+
+char *stg_flush_pending(struct stg_outputs *outputs, const struct stg_flush *flush)
+{
+    if (stg_changes_walking(outputs, flush->output))
+        return stg_copy("a folder that was renamed");
+    STG_AUTO_FREE char *end = stg_path_end(flush->under);
+    int64_t mark = stg_hold_end(outputs, flush->output, flush->mark);
+    int64_t mark_ms = flush->mark / 1000;
+    int64_t fresh_ms =
+        outputs->now_ms < mark_ms + STG_RELEASE_LAG_MS ? mark_ms - STG_RELEASE_LAG_MS : INT64_MAX;
+    STG_AUTO(stg_row_end)
+    struct stg_row row =
+        *flush->under
+            ? STG_DB_QUERY(outputs->db,
+                           "SELECT path FROM changes c WHERE output = ?1 AND path >= ?2"
+                           " AND path < ?3 AND " AWAITED,
+                           flush->output, flush->under, end, mark, fresh_ms)
+            : STG_DB_QUERY(outputs->db,
+                           "SELECT path FROM changes c INDEXED BY changes_by_age WHERE output = ?1"
+                           " AND put IN (1, 0) AND " AWAITED " ORDER BY put DESC, first DESC",
+                           flush->output, flush->under, end, mark, fresh_ms);
+    return stg_row_next(&row) ? stg_row_copy(&row, 0) : NULL;
+}
+
+int stg_flush_check(struct stg_outputs *outputs, const struct stg_flush *flush,
+                    struct stg_error *err)
+{
+    STG_AUTO_FREE char *end = stg_path_end(flush->under);
+    STG_EACH_ROW (outputs->db,
+                  "SELECT path, error " FAILED " AND first <= ?4 AND job IS NULL LIMIT ?5",
+                  flush->output, flush->under, end,
+                  stg_hold_end(outputs, flush->output, flush->mark), STG_OUTPUT_BATCH) {
+        STG_AUTO_JSON json_t *json = json_loads(stg_row_text(&row, 1), 0, NULL);
+        if (stg_upload_error_lasts(-stg_json_to_error(json, err)))
+            return stg_error_wrap(err, "%s", stg_row_text(&row, 0));
+    }
+    return 0;
+}

@@ -1,0 +1,70 @@
+#include "outputs/job.h"
+
+#include "jobs/book.h"
+#include "outputs/edits.h"
+#include "outputs/rights.h"
+#include "outputs/routes.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+int stg_job_check_output(struct stg_service *service, const struct stg_caller *owner,
+                         const struct stg_directive *directive, struct stg_error *err)
+{
+    STG_AUTO_TARGET target = { 0 };
+    snprintf(target.ref.name, sizeof target.ref.name, "%s", directive->output);
+    if (!*directive->output)
+        return 0;
+    if (stg_target_resolve(service, owner, STG_OR_OUTPUT, &target, err) < 0)
+        return -err->code;
+    if (!target.output)
+        return stg_fail(err, EINVAL, "add one with `shardstage add NAME FOLDER --output`",
+                        "%s is a dataset, not an output", target.ref.name);
+    if (!owner->admin && !stg_output_may_write(service, &target.dataset, &owner->person))
+        return stg_fail(err, EACCES, "ask the administrator for an allow_write rule",
+                        "no rule lets %s write to %s",
+                        stg_people_name(service->people, owner->person.uid), target.ref.name);
+    return 0;
+}
+
+int stg_job_set_output(struct stg_service *service, int64_t job, const struct stg_caller *owner,
+                       const struct stg_directive *directive, bool create, struct stg_error *err)
+{
+    struct stg_outputs *outputs = stg_outputs_of(service);
+    STG_AUTO_OUTPUT output = { 0 };
+    if (stg_job_check_output(service, owner, directive, err) < 0)
+        return -err->code;
+    if (!stg_output_load(outputs, stg_output_find(outputs->db, directive->output), &output))
+        return 0;
+    const struct stg_person *person = &owner->person;
+    struct stg_inode like = { .uid = person->uid };
+    for (size_t i = person->gid_count; i-- > 0;)
+        like.gid = person->gids[i] == STG_NOBODY ? like.gid : person->gids[i];
+    int64_t folder = 0;
+    if (create &&
+        stg_edit_make_folders(outputs, &output, directive->subdir, &like, &folder, err) < 0)
+        return -err->code;
+    stg_db_run(outputs->db,
+               "UPDATE jobs SET output = ?1, subdir = ?2 WHERE id = ?3"
+               " AND (output IS NOT ?1 OR subdir IS NOT ?2)",
+               directive->output, directive->subdir, job);
+    return 0;
+}
+
+json_t *stg_describe_job_output(struct stg_service *service, int64_t job,
+                                const struct stg_caller *reader)
+{
+    STG_EACH_ROW (service->catalog->db,
+                  "SELECT output, nullif(subdir, '') FROM jobs WHERE id = ? AND output IS NOT NULL",
+                  job) {
+        STG_AUTO_DATASET dataset = { 0 };
+        const char *name = stg_row_text(&row, 0);
+        bool visible = reader->admin ||
+                       (stg_dataset_load(service->catalog, stg_dataset_find(service->catalog, name),
+                                         &dataset) &&
+                        stg_may_see(service, reader, &dataset));
+        return json_pack("{s:s?, s:o}", "name", visible ? name : NULL, "subdir",
+                         stg_json_from_text(visible ? stg_row_text(&row, 1) : NULL));
+    }
+    return json_null();
+}

@@ -1,0 +1,94 @@
+/* Waiting for an output's uploads. */
+#include "outputs/routes.h"
+
+#include "http/fields.h"
+#include "outputs/describe.h"
+#include "outputs/flush.h"
+#include "routes/target.h"
+#include "shardstage/system.h"
+#include "shardstage/text.h"
+
+#include <errno.h>
+#include <string.h>
+
+#define WAIT_MAX_MS 10000
+#define RECHECK_MS 250
+
+/* Until a node has said what it holds, it may have data that no view could commit. */
+static const struct stg_node *find_unheard(const struct stg_cluster *cluster)
+{
+    for (size_t i = 0; i < cluster->count; i++)
+        if (cluster->nodes[i]->health == STG_UP &&
+            cluster->nodes[i]->contact.blobs.inventory != STG_INVENTORY_DONE)
+            return cluster->nodes[i];
+    return NULL;
+}
+
+/* A node that is down and has some of the data, or else the upload that it names. */
+static json_t *describe_wait(struct stg_outputs *outputs, int64_t output, const char *path)
+{
+    const struct stg_cluster *cluster = &outputs->catalog->cluster;
+    bool any_up = false;
+    for (size_t i = 0; i < cluster->count; i++)
+        any_up |= cluster->nodes[i]->health == STG_UP;
+    STG_EACH_ROW (
+        outputs->db,
+        "SELECT node FROM (SELECT ino FROM changes WHERE output = ? AND put = 1"
+        " ORDER BY first LIMIT 64) JOIN inodes i USING (ino) JOIN copies c ON c.blob = i.blob",
+        output) {
+        const struct stg_node *node = stg_cluster_node(cluster, stg_row_int(&row, 0));
+        if (node && node->health != STG_UP)
+            return json_sprintf("node %s, which is down", node->name);
+    }
+    STG_AUTO_FREE char *text = stg_format("the upload of %s", path);
+    return any_up ? stg_json_from_text(text) : json_string("a cache node");
+}
+
+static int find_output(struct stg_service *service, struct stg_call *call, bool overwrite,
+                       struct stg_output *out, struct stg_error *err)
+{
+    struct stg_call as = *call;
+    as.caller.admin |= call->caller.slurm && !overwrite;
+    return stg_output_target(service, &as, overwrite ? STG_TO_MANAGE : STG_TO_SEE, out, err);
+}
+
+int stg_route_output_flush(struct stg_service *service, struct stg_call *call,
+                           struct stg_error *err)
+{
+    struct stg_outputs *outputs = stg_outputs_of(service);
+    STG_AUTO_OUTPUT output = { 0 };
+    const char *under = "";
+    bool overwrite = false;
+    if (stg_field_flag(call, "overwrite", &overwrite, err) < 0 ||
+        stg_field_text(call, "under", &under, err) < 0 ||
+        stg_field_number(call, "mark", 1, INT64_MAX, &call->mark, err) < 0 ||
+        find_output(service, call, overwrite, &output, err) < 0)
+        return -err->code;
+    STG_AUTO_FREE char *folder =
+        stg_format("%s%s", under, !*under || under[strlen(under) - 1] == '/' ? "" : "/");
+    struct stg_flush flush = { output.id, folder, call->mark };
+    const struct stg_node *unheard = find_unheard(&service->catalog->cluster);
+    if (!flush.mark && !unheard)
+        stg_flush_begin(outputs, &flush);
+    call->mark = flush.mark;
+    if (overwrite)
+        stg_flush_overwrite(outputs, &flush);
+    STG_AUTO_FREE char *pending = stg_flush_pending(outputs, &flush);
+    struct stg_error error;
+    bool failed = pending && stg_flush_check(outputs, &flush, &error) < 0;
+    bool done = !pending && flush.mark;
+    int64_t deadline_ms = call->arrived_ms + STG_MIN(stg_call_query(call, "wait_ms"), WAIT_MAX_MS);
+    if (!done && !failed && stg_now_ms() < deadline_ms)
+        return stg_call_wait(call, STG_TOPIC_UPLOADS,
+                             STG_MIN(deadline_ms, stg_now_ms() + RECHECK_MS),
+                             stg_route_output_flush);
+    call->reply = stg_describe_backlog(outputs->db, output.id);
+    json_t *waiting_for = pending ? describe_wait(outputs, output.id, pending)
+                          : !done ? json_sprintf("node %s, which has yet to report", unheard->name)
+                                  : NULL;
+    json_object_update_new(call->reply, json_pack("{s:b, s:o?, s:o?, s:o?}", "done", done, "mark",
+                                                  flush.mark ? json_integer(flush.mark) : NULL,
+                                                  "waiting_for", waiting_for, "error",
+                                                  failed ? stg_json_from_error(&error) : NULL));
+    return 0;
+}
