@@ -114,6 +114,17 @@ static int give_orders(struct stg_service *service, struct stg_call *call, struc
     return 0;
 }
 
+/* Another host that has taken the name has other drives. */
+static bool has_joined(const struct stg_node *node, const json_t *drives)
+{
+    if (!node || node->removed)
+        return false;
+    for (size_t i = 0; i < json_array_size(drives); i++)
+        if (stg_roster_find_drive(node, stg_json_string(json_array_get(drives, i), "id")))
+            return true;
+    return json_array_size(drives) == 0;
+}
+
 int stg_route_node_outputs(struct stg_service *service, struct stg_call *call,
                            struct stg_error *err)
 {
@@ -130,19 +141,20 @@ int stg_route_node_outputs(struct stg_service *service, struct stg_call *call,
         return stg_fail(err, EINVAL, NULL, "a call has at most %d blobs and results each",
                         ITEMS_MAX);
     /* Its first sync, which is about to come, settles whether it may have that name. */
-    if (!node || node->removed || node->contact.boot != stg_json_int(body, "boot"))
+    if (!has_joined(node, json_object_get(body, "drives")))
         return stg_now_ms() < call->arrived_ms + RECHECK_MS * 8
                    ? stg_call_wait(call, STG_TOPIC_TIME, stg_now_ms() + RECHECK_MS / 10,
                                    call->handler)
                    : stg_fail(err, EAGAIN, NULL, "node %s has not joined", call->parts[0]);
     struct stg_blob_contact *contact = &node->contact.blobs;
-    if (contact->boot != node->contact.boot)
+    if (contact->boot != stg_json_int(body, "boot"))
         contact->inventory = STG_INVENTORY_DUE;
-    if (contact->boot != node->contact.boot || contact->session != stg_json_int(body, "session")) {
+    if (contact->boot != stg_json_int(body, "boot") ||
+        contact->session != stg_json_int(body, "session")) {
         stg_blob_orders_resend(outputs, node);
         contact->reserved_bytes = UINT64_MAX;
     }
-    contact->boot = node->contact.boot;
+    contact->boot = stg_json_int(body, "boot");
     contact->session = stg_json_int(body, "session");
     contact->holding = take_drives(service->catalog, node, json_object_get(body, "drives"));
     take_results(outputs, node, json_object_get(body, "results"));
