@@ -25,6 +25,7 @@ struct stg_queue {
     int64_t earliest_ms;
     int64_t read_wall_ms;
     bool hurried;
+    bool demanded;
     struct stg_error failure;
 };
 
@@ -85,7 +86,7 @@ static void on_read(struct stg_service *service, struct stg_thread *thread,
     int64_t now_ms = stg_now_ms();
     int64_t poll_ms = service->config->slurm.poll_ms;
     int64_t pause_ms = STG_MAX(PAUSE_PER_COST * (now_ms - queue->began_ms), PAUSE_MIN_MS);
-    pause_ms = STG_MIN(pause_ms, poll_ms);
+    pause_ms = queue->demanded ? 0 : STG_MIN(pause_ms, poll_ms);
     queue->last_began_ms = queue->began_ms;
     queue->earliest_ms = now_ms + pause_ms;
     stg_timer_set(queue->timer, queue->hurried ? pause_ms : poll_ms);
@@ -102,7 +103,7 @@ static void on_due(evutil_socket_t fd, short what, void *context)
         return;
     }
     queue->config = stg_config_hold(service->config);
-    queue->hurried = false;
+    queue->hurried = queue->demanded = false;
     queue->began_ms = stg_now_ms();
     queue->began_wall_ms = stg_wall_ms();
     queue->thread = (struct stg_thread){ .run = read_queue, .done = on_read };
@@ -141,9 +142,16 @@ void stg_queue_hurry(struct stg_queue *queue)
         stg_timer_set(queue->timer, queue->earliest_ms - stg_now_ms());
 }
 
+void stg_queue_demand(struct stg_queue *queue)
+{
+    queue->demanded = true;
+    queue->earliest_ms = stg_now_ms();
+    stg_queue_hurry(queue);
+}
+
 bool stg_queue_read_since(const struct stg_queue *queue, int64_t now_ms)
 {
-    return queue->last_began_ms >= now_ms;
+    return queue->last_began_ms > now_ms;
 }
 
 json_t *stg_queue_describe(const struct stg_queue *queue)

@@ -13,6 +13,8 @@ void stg_queue_free(struct stg_queue *queue); /* after the threads; accepts NULL
 bool stg_queue_usable(const struct stg_queue *queue);
 /* Brings the next reading forward, as far as the last one's cost allows. */
 void stg_queue_hurry(struct stg_queue *queue);
+/* The same for a hook that is waiting on the answer, which cannot sit out the pause. */
+void stg_queue_demand(struct stg_queue *queue);
 /* Whether a reading that began after this time has ended. Each wakes STG_TOPIC_THREADS. */
 bool stg_queue_read_since(const struct stg_queue *queue, int64_t now_ms);
 

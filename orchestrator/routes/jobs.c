@@ -111,8 +111,10 @@ int stg_route_job_put(struct stg_service *service, struct stg_call *call, struct
     int64_t deadline_ms = call->arrived_ms + ARRAY_WAIT_MS;
     if (stg_queue_usable(service->queue) && stg_now_ms() < deadline_ms &&
         !stg_queue_read_since(service->queue, call->arrived_ms) &&
-        stg_job_needs_array(catalog, job, &request.directive))
+        stg_job_needs_array(catalog, job, &request.directive)) {
+        stg_queue_demand(service->queue);
         return stg_call_wait(call, STG_TOPIC_THREADS, deadline_ms, stg_route_job_put);
+    }
 
     if (stg_job_want(service, job, &request.owner, &request.directive, true, err) < 0)
         return -err->code;
