@@ -2,6 +2,26 @@
 
 #include <signal.h>
 
+/* "a/b/", as the orchestrator compares it with paths. NULL on failure. */
+static char *folder_within(const char *text, struct stg_error *err)
+{
+    STG_AUTO_FREE char *copy = stg_copy(text);
+    STG_AUTO_FREE char *folder = stg_copy("");
+    STG_AUTO_FREE char *utf8 = stg_text_utf8(text);
+    for (char *rest = copy; rest;) {
+        const char *name = strsep(&rest, "/");
+        if (strcmp(name, "..") == 0 || strcmp(utf8, text) != 0) {
+            stg_error_set(err, EINVAL, "flush a folder above it", "'%s' has .. or is not UTF-8",
+                          text);
+            return NULL;
+        }
+        STG_AUTO_FREE char *before = folder;
+        bool named = *name && strcmp(name, ".") != 0;
+        folder = stg_format("%s%s%s", before, named ? name : "", named ? "/" : "");
+    }
+    return STG_TAKE(folder);
+}
+
 static int run(struct cli *cli, struct stg_error *err)
 {
     struct stg_ref ref;
@@ -14,10 +34,10 @@ static int run(struct cli *cli, struct stg_error *err)
     if (cli_name_parse(strsep(&under, "/"), &ref, err) < 0 ||
         cli_args_duration(&cli->args, "timeout", &flush.timeout_ms, err) < 0)
         return -EINVAL;
-    while (under && *under && under[strlen(under) - 1] == '/')
-        under[strlen(under) - 1] = '\0';
-    STG_AUTO_FREE char *encoded = under && *under ? stg_percent_encode(under, "/") : NULL;
-    flush.under = encoded;
+    STG_AUTO_FREE char *folder = under ? folder_within(under, err) : NULL;
+    if (under && !folder)
+        return -EINVAL;
+    flush.under = folder;
     cli_catch(SIGINT);
     int rc = cli_flush_wait(cli, &flush, err);
     if (cli->json && flush.reply)

@@ -8,7 +8,6 @@
 enum {
     POLL_MS = 500,
     ANSWER_MS = 5000,
-    RETRY_MS = 3000,   /* for the attempt that a flush brings on: the cause may have been mended */
     OUTAGE_MS = 20000, /* of the store, a node or the orchestrator */
     FIRST_LINE_MS = 2000,
     LINE_MS = 15000,
@@ -17,7 +16,10 @@ enum {
 struct watch {
     struct cli_flush *flush;
     struct cli_meter meter;
-    struct stg_error trouble; /* its code is 0 while there is none */
+    struct stg_error trouble; /* that may pass; its code is 0 while there is none */
+    /* When the first came since a byte was uploaded, or 0. A failure shows only between attempts.
+     */
+    int64_t troubled_ms;
     int64_t deadline_ms, next_line_ms;
     char remark[sizeof((struct stg_error *)0)->cause]; /* as last shown */
 };
@@ -32,20 +34,9 @@ static bool is_outage(int code)
     return stg_exit_status(code) == stg_exit_status(ETIMEDOUT);
 }
 
-int64_t cli_flush_patience_ms(const struct cli_flush *flush, int code)
-{
-    if (flush->hurried)
-        return 0;
-    if (code == EEXIST)
-        return flush->overwrite ? RETRY_MS : 0;
-    if (!is_outage(code))
-        return RETRY_MS;
-    return flush->limited ? -1 : OUTAGE_MS;
-}
-
 static void find_trouble(const json_t *reply, struct stg_error *trouble)
 {
-    const json_t *error = json_object_get(reply, "error");
+    const json_t *error = json_object_get(reply, "retrying");
     const char *obstacle = stg_json_string(reply, "waiting_for");
     trouble->code = 0;
     if (json_is_object(error))
@@ -62,9 +53,10 @@ static int ask(struct cli *cli, struct watch *watch, struct stg_error *err)
     snprintf(ref.name, sizeof ref.name, "%s", flush->name);
     int64_t left_ms = flush->limited ? STG_MAX(watch->deadline_ms - stg_now_ms(), 0) : POLL_MS;
     STG_AUTO_FREE char *path = stg_format("/flush?wait_ms=%" PRId64, STG_MIN(left_ms, POLL_MS));
+    json_t *mark = json_object_get(flush->reply, "mark");
     STG_AUTO_JSON json_t *body =
         json_pack("{s:b, s:s*, s:O*}", "overwrite", flush->overwrite, "under", flush->under, "mark",
-                  json_object_get(flush->reply, "mark"));
+                  json_is_null(mark) ? NULL : mark);
     struct cli_request request = { .method = "POST",
                                    .ref = &ref,
                                    .path = path,
@@ -88,8 +80,12 @@ static void measure(struct watch *watch)
 {
     int64_t left_bytes = stg_json_int(watch->flush->reply, "unflushed_bytes");
     int64_t total_bytes = STG_MAX(watch->meter.total_bytes, left_bytes);
-    cli_meter_update(&watch->meter, stg_now_ms(), total_bytes - left_bytes, total_bytes,
-                     watch->trouble.code != 0);
+    int64_t done_bytes = total_bytes - left_bytes;
+    if (done_bytes != watch->meter.latest.bytes)
+        watch->troubled_ms = 0;
+    if (watch->trouble.code && !watch->troubled_ms)
+        watch->troubled_ms = stg_now_ms();
+    cli_meter_update(&watch->meter, stg_now_ms(), done_bytes, total_bytes, false);
 }
 
 static void display(struct watch *watch)
@@ -119,22 +115,28 @@ static int leave_running(const struct watch *watch, int code, const char *why,
     return -code;
 }
 
-static int fail_with_trouble(const struct watch *watch, struct stg_error *err)
+static int fail_with(const struct watch *watch, int code, struct stg_error *err)
 {
-    *err = watch->trouble;
-    err->code = is_outage(err->code) ? ETIMEDOUT : EIO;
+    err->code = code;
     return stg_error_wrap(err, "%s is not all in the store", watch->flush->name);
 }
 
 static int check_patience(const struct watch *watch, struct stg_error *err)
 {
-    int code = watch->trouble.code;
-    int64_t patience_ms = code ? cli_flush_patience_ms(watch->flush, code) : -1;
-    bool late = watch->flush->limited && stg_now_ms() >= watch->deadline_ms;
+    const struct cli_flush *flush = watch->flush;
+    const json_t *error = json_object_get(flush->reply, "error");
+    bool late = flush->limited && stg_now_ms() >= watch->deadline_ms;
+    bool stuck = !flush->limited && stg_now_ms() - watch->troubled_ms >= OUTAGE_MS;
     if (cli_interrupted())
         return leave_running(watch, ECANCELED, "stopped waiting", err);
-    if (code && (late || (patience_ms >= 0 && cli_meter_stuck_ms(&watch->meter) >= patience_ms)))
-        return fail_with_trouble(watch, err);
+    if (json_is_object(error)) {
+        stg_json_to_error(error, err);
+        return fail_with(watch, EIO, err);
+    }
+    if (watch->trouble.code && (late || stuck || flush->hurried)) {
+        *err = watch->trouble;
+        return fail_with(watch, ETIMEDOUT, err);
+    }
     return late ? leave_running(watch, ETIMEDOUT, "timed out", err) : 0;
 }
 

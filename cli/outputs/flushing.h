@@ -20,7 +20,3 @@ void cli_flush_clear(struct cli_flush *flush);
 /* Rides out a restart of the orchestrator. Fails with ECANCELED on Ctrl-C, with ETIMEDOUT at the
  * limit or in an outage, and with EIO where uploading needs a person. */
 int cli_flush_wait(struct cli *cli, struct cli_flush *flush, struct stg_error *err);
-
-/* How long a trouble with this errno may last, with no byte uploaded, before the wait ends; -1 for
- * as long as the limit allows. Pure. */
-int64_t cli_flush_patience_ms(const struct cli_flush *flush, int code);

@@ -68,7 +68,7 @@ int cli_stage_out(struct cli *cli, int64_t id, const struct stg_directive *direc
                                .reply = json_incref(progress) };
     int rc = cli_flush_wait(cli, &flush, err);
     json_t *mark = json_object_get(flush.reply, "mark");
-    if (mark)
+    if (json_is_integer(mark))
         json_object_set(progress, "mark", mark);
     if (rc == -ETIMEDOUT && flush.timeout_ms < left_ms)
         err->code = EINPROGRESS;

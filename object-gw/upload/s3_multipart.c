@@ -8,6 +8,7 @@
 #include <string.h>
 
 #define PART_PAGES_MAX 10000
+#define ABORTS_MAX 3
 
 /* ListParts, as it is read. */
 struct inventory {
@@ -94,7 +95,7 @@ static int list_parts(struct stg_up_job *job, const char *id, struct inventory *
     return 0;
 }
 
-static int drop(struct stg_up_job *job, const char *id, struct stg_error *err)
+static int drop_once(struct stg_up_job *job, const char *id, struct stg_error *err)
 {
     STG_UP_AUTO_CALL call = { .job = job,
                               .action = "abort the upload of",
@@ -102,6 +103,17 @@ static int drop(struct stg_up_job *job, const char *id, struct stg_error *err)
     stg_s3_message_ask(&call.message, "uploadId", id);
     int rc = stg_up_call_run(&call, err);
     return is_gone(&call) ? 0 : rc;
+}
+
+/* S3 asks for an abort to be repeated until the parts that were in flight are gone too. */
+static int drop(struct stg_up_job *job, const char *id, struct stg_error *err)
+{
+    for (unsigned round = 1;; round++) {
+        struct inventory left = { 0 };
+        int rc = drop_once(job, id, err);
+        if (rc < 0 || round == ABORTS_MAX || list_parts(job, id, &left, err) < 0)
+            return rc;
+    }
 }
 
 static void take_upload_element(void *context, const char *path, const char *text)

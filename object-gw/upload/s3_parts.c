@@ -1,9 +1,13 @@
 #include "upload/s3_parts.h"
 
+#include "shardstage/system.h"
+
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+
+#define LANDING_MS 2000
 
 struct lane {
     struct sending *sending;
@@ -161,11 +165,29 @@ static int move_lanes(struct sending *sending, struct stg_error *err)
     }
 }
 
+/* Cuts off every part but, if patient, those that the store has whole. True if any of them runs. */
+static bool cut_calls(struct sending *sending, bool patient)
+{
+    bool any = false;
+    for (size_t i = 0; i < sending->lane_count; i++) {
+        struct stg_up_call *call = &sending->lanes[i].call;
+        if (patient && call->running && call->attempts == 1 && call->request.attempt.store &&
+            call->position == call->message.body_size)
+            any = true;
+        else
+            stg_up_call_clear(call);
+    }
+    return any;
+}
+
+/* A part that the store finishes after an abort may stay there, so those are waited for. */
 static void stop_lanes(struct sending *sending)
 {
+    const _Atomic bool *suspended = sending->job->upload->suspended;
+    int64_t deadline_ms = stg_now_ms() + LANDING_MS;
     sending->stop = true;
-    for (size_t i = 0; i < sending->lane_count; i++)
-        stg_up_call_clear(&sending->lanes[i].call);
+    while (cut_calls(sending, stg_now_ms() < deadline_ms && !(suspended && *suspended)))
+        stg_gw_loop_turn(sending->job->loop, -1, STG_UP_CHECK_MS);
     for (size_t i = 0; i < sending->lane_count; i++)
         while (sending->lanes[i].stage == SUMMING)
             stg_gw_loop_turn(sending->job->loop, -1, STG_UP_CHECK_MS);

@@ -66,7 +66,7 @@ char *stg_flush_pending(struct stg_outputs *outputs, const struct stg_flush *flu
     return stg_row_next(&row) ? stg_row_copy(&row, 0) : NULL;
 }
 
-int stg_flush_check(struct stg_outputs *outputs, const struct stg_flush *flush,
+int stg_flush_check(struct stg_outputs *outputs, const struct stg_flush *flush, bool lasting,
                     struct stg_error *err)
 {
     STG_AUTO_FREE char *end = stg_path_end(flush->under);
@@ -75,7 +75,7 @@ int stg_flush_check(struct stg_outputs *outputs, const struct stg_flush *flush,
                   flush->output, flush->under, end,
                   stg_hold_end(outputs, flush->output, flush->mark), STG_OUTPUT_BATCH) {
         STG_AUTO_JSON json_t *json = json_loads(stg_row_text(&row, 1), 0, NULL);
-        if (stg_upload_error_lasts(-stg_json_to_error(json, err)))
+        if (stg_upload_error_lasts(-stg_json_to_error(json, err)) == lasting)
             return stg_error_wrap(err, "%s", stg_row_text(&row, 0));
     }
     return 0;

@@ -24,8 +24,8 @@ static const struct stg_node *find_unheard(const struct stg_cluster *cluster)
     return NULL;
 }
 
-/* A node that is down and has some of the data, or else the upload that it names. */
-static json_t *describe_wait(struct stg_outputs *outputs, int64_t output, const char *path)
+/* A node that is down and has some of the data, or NULL while uploads simply run. */
+static json_t *describe_wait(struct stg_outputs *outputs, int64_t output)
 {
     const struct stg_cluster *cluster = &outputs->catalog->cluster;
     bool any_up = false;
@@ -40,8 +40,7 @@ static json_t *describe_wait(struct stg_outputs *outputs, int64_t output, const 
         if (node && node->health != STG_UP)
             return json_sprintf("node %s, which is down", node->name);
     }
-    STG_AUTO_FREE char *text = stg_format("the upload of %s", path);
-    return any_up ? stg_json_from_text(text) : json_string("a cache node");
+    return any_up ? NULL : json_string("a cache node");
 }
 
 static int find_output(struct stg_service *service, struct stg_call *call, bool overwrite,
@@ -75,7 +74,7 @@ int stg_route_output_flush(struct stg_service *service, struct stg_call *call,
         stg_flush_overwrite(outputs, &flush);
     STG_AUTO_FREE char *pending = stg_flush_pending(outputs, &flush);
     struct stg_error error;
-    bool failed = pending && stg_flush_check(outputs, &flush, &error) < 0;
+    bool failed = pending && stg_flush_check(outputs, &flush, true, &error) < 0;
     bool done = !pending && flush.mark;
     int64_t deadline_ms = call->arrived_ms + STG_MIN(stg_call_query(call, "wait_ms"), WAIT_MAX_MS);
     if (!done && !failed && stg_now_ms() < deadline_ms)
@@ -83,12 +82,15 @@ int stg_route_output_flush(struct stg_service *service, struct stg_call *call,
                              STG_MIN(deadline_ms, stg_now_ms() + RECHECK_MS),
                              stg_route_output_flush);
     call->reply = stg_describe_backlog(outputs->db, output.id);
-    json_t *waiting_for = pending ? describe_wait(outputs, output.id, pending)
+    json_t *waiting_for = pending ? describe_wait(outputs, output.id)
                           : !done ? json_sprintf("node %s, which has yet to report", unheard->name)
                                   : NULL;
     json_object_update_new(call->reply, json_pack("{s:b, s:o?, s:o?, s:o?}", "done", done, "mark",
                                                   flush.mark ? json_integer(flush.mark) : NULL,
                                                   "waiting_for", waiting_for, "error",
                                                   failed ? stg_json_from_error(&error) : NULL));
+    bool retrying = pending && stg_flush_check(outputs, &flush, false, &error) < 0;
+    json_object_set_new(call->reply, "retrying",
+                        retrying ? stg_json_from_error(&error) : json_null());
     return 0;
 }
