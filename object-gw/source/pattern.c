@@ -56,6 +56,9 @@ struct subject {
     size_t size;
 };
 
+/* What is known of a position. A star that matched nothing after a '/' names no folder. */
+enum { REACHED = 1, BY_TEXT = 2 };
+
 static bool is_member(const struct stg_pattern_node *range, const char *text, size_t size)
 {
     char given[size + 1], made[range->longest + 1];
@@ -73,33 +76,34 @@ static bool is_member(const struct stg_pattern_node *range, const char *text, si
 }
 
 static void step_leaf(const struct stg_pattern_node *leaf, const struct subject *subject,
-                      size_t from, bool *reached)
+                      size_t from, uint8_t start, uint8_t *reached)
 {
     const char *rest = subject->name + from;
     if (leaf->kind == STG_PATTERN_TEXT) {
         if (strncmp(rest, leaf->text, leaf->longest) == 0)
-            reached[from + leaf->longest] = true;
+            reached[from + leaf->longest] |= leaf->longest > 0 ? REACHED | BY_TEXT : start;
     } else if (leaf->kind == STG_PATTERN_STAR) {
-        memset(reached + from, true, strcspn(rest, "/") + 1);
+        for (size_t size = strcspn(rest, "/") + 1; size-- > 0;)
+            reached[from + size] |= REACHED;
     } else {
         for (size_t size = 1; size <= leaf->longest && from + size <= subject->size; size++)
-            reached[from + size] |= is_member(leaf, rest, size);
+            reached[from + size] |= is_member(leaf, rest, size) ? REACHED : 0;
     }
 }
 
 /* Adds to reached every position that node leads to from one in starts. */
 static void step(const struct stg_pattern_node *node, const struct subject *subject,
-                 const bool *starts, bool *reached)
+                 const uint8_t *starts, uint8_t *reached)
 {
     size_t positions = subject->size + 1;
     if (node->kind == STG_PATTERN_CHOICE) {
         for (size_t i = 0; i < node->child_count; i++)
             step(node->children[i], subject, starts, reached);
     } else if (node->kind == STG_PATTERN_SEQUENCE) {
-        bool now[positions], next[positions];
+        uint8_t now[positions], next[positions];
         memcpy(now, starts, positions);
         for (size_t i = 0; i < node->child_count; i++) {
-            memset(next, false, positions);
+            memset(next, 0, positions);
             step(node->children[i], subject, now, next);
             memcpy(now, next, positions);
         }
@@ -108,25 +112,37 @@ static void step(const struct stg_pattern_node *node, const struct subject *subj
     } else {
         for (size_t at = 0; at < positions; at++)
             if (starts[at])
-                step_leaf(node, subject, at, reached);
+                step_leaf(node, subject, at, starts[at], reached);
     }
 }
 
 bool stg_pattern_covers(const struct stg_pattern_node *pattern, const char *name)
 {
     const struct subject subject = { name, strlen(name) };
-    bool starts[STG_URL_MAX + 1], reached[STG_URL_MAX + 1];
+    uint8_t starts[STG_URL_MAX + 1], reached[STG_URL_MAX + 1];
     if (subject.size == 0 || subject.size > STG_URL_MAX)
         return false;
-    memset(starts, false, subject.size + 1);
-    memset(reached, false, subject.size + 1);
-    starts[0] = true;
+    memset(starts, 0, subject.size + 1);
+    memset(reached, 0, subject.size + 1);
+    starts[0] = REACHED;
     step(pattern, &subject, starts, reached);
-    bool folders = stg_pattern_names_folders(pattern);
     for (size_t at = 1; at <= subject.size; at++)
-        if (reached[at] && (name[at - 1] == '/' ? folders : at == subject.size))
+        if (name[at - 1] == '/' ? reached[at] & BY_TEXT : reached[at] && at == subject.size)
             return true;
     return false;
+}
+
+/* Whether it stands for no text at all, as an alternative of "{a,}" does. */
+static bool may_vanish(const struct stg_pattern_node *node)
+{
+    size_t vanishing = 0;
+    for (size_t i = 0; i < node->child_count; i++)
+        vanishing += may_vanish(node->children[i]);
+    if (node->kind == STG_PATTERN_CHOICE)
+        return vanishing > 0;
+    if (node->kind == STG_PATTERN_SEQUENCE)
+        return vanishing == node->child_count;
+    return node->kind == STG_PATTERN_TEXT && node->longest == 0;
 }
 
 bool stg_pattern_names_folders(const struct stg_pattern_node *pattern)
@@ -134,10 +150,11 @@ bool stg_pattern_names_folders(const struct stg_pattern_node *pattern)
     size_t count = pattern->child_count;
     if (pattern->kind == STG_PATTERN_TEXT)
         return pattern->longest > 0 && pattern->text[pattern->longest - 1] == '/';
-    if (pattern->kind == STG_PATTERN_SEQUENCE)
-        return count > 0 && stg_pattern_names_folders(pattern->children[count - 1]);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = count; i-- > 0;) {
         if (stg_pattern_names_folders(pattern->children[i]))
             return true;
+        if (pattern->kind == STG_PATTERN_SEQUENCE && !may_vanish(pattern->children[i]))
+            break;
+    }
     return false;
 }

@@ -17,7 +17,8 @@ static void check_names(const struct stg_source *source)
         if (source->pattern) {
             const char *name = url.text + strlen(scope);
             assert_true(strlen(name) <= source->pattern->longest);
-            assert_true(stg_pattern_covers(source->pattern, name));
+            assert_true(!*name || stg_pattern_covers(source->pattern, name));
+            assert_true(!stg_gw_is_folder(name) || stg_pattern_names_folders(source->pattern));
         }
     }
     if (source->pattern) {

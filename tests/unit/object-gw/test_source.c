@@ -96,6 +96,25 @@ TEST(a_pattern_matches_the_names_that_it_spells_and_no_others)
     }
 }
 
+TEST(a_folder_is_named_by_a_slash_that_ends_a_name_and_not_by_one_before_a_star)
+{
+    static const struct {
+        const char *pattern, *name;
+        bool covered, names_folders;
+    } cases[] = {
+        { "*/{,README}", "a/sub/0.tar", true, true }, { "*/{x,{y,}}{,z}", "a/0.tar", true, true },
+        { "*/{,x}y", "a/0.tar", false, false },       { "{a/*,b/}", "a/0.tar", true, true },
+        { "{a/*,b/}", "a/sub/0.tar", false, true },   { "{a/*,b/}", "b/sub/0.tar", true, true },
+    };
+    EACH (it, cases) {
+        AUTO_PATTERN *pattern = NULL;
+        struct stg_error err;
+        assert_ok(stg_pattern_parse(it->pattern, &pattern, &err));
+        assert_int_equal(stg_pattern_covers(pattern, it->name), it->covered);
+        assert_int_equal(stg_pattern_names_folders(pattern), it->names_folders);
+    }
+}
+
 TEST(the_scope_is_the_folder_before_the_first_pattern)
 {
     static const struct {
@@ -231,6 +250,8 @@ int main(void)
         cmocka_unit_test(braces_expand_as_in_webdataset),
         cmocka_unit_test(a_star_matches_as_fnmatch_does_within_one_component),
         cmocka_unit_test(a_pattern_matches_the_names_that_it_spells_and_no_others),
+        cmocka_unit_test(
+            a_folder_is_named_by_a_slash_that_ends_a_name_and_not_by_one_before_a_star),
         cmocka_unit_test(the_scope_is_the_folder_before_the_first_pattern),
         cmocka_unit_test(a_count_of_shards_pads_to_five_digits_or_its_own),
         cmocka_unit_test(a_bad_source_says_what_is_wrong),
