@@ -24,7 +24,8 @@ struct stg_sender *stg_sender_pick(struct stg_sender *senders, size_t count, str
 {
     struct stg_sender *best = NULL;
     size_t busy = 0;
-    for (struct stg_sender *sender = senders; sender < senders + count; sender++) {
+    for (size_t i = 0; i < count; i++) {
+        struct stg_sender *sender = &senders[i];
         busy += sender->load.orders > 0;
         if (sender->object && (!best || goes_before(sender, best)))
             best = sender;

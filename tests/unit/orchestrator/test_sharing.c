@@ -107,6 +107,7 @@ static void the_user_with_the_least_under_way_is_sent_the_next_order(void **stat
     senders[1].load = senders[0].load;
     assert_ptr_equal(stg_sender_pick(senders, 3, room), &senders[0]);
     assert_null(stg_sender_pick(&senders[2], 1, room));
+    assert_null(stg_sender_pick(NULL, 0, room));
 }
 
 static void a_node_that_others_have_filled_still_takes_a_bounded_share(void **state)
