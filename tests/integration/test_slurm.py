@@ -72,6 +72,27 @@ def test_a_prolog_gives_up_waiting_and_the_job_reads_through(make_slurm):
     job.assert_read(f"{name}@1", FILES)
 
 
+def test_the_mount_and_another_jobs_lease_outlive_a_step_and_a_job_in_cgroups(make_slurm):
+    slurm = make_slurm(PROLOGS)
+    name = slurm.add("set")
+    step = f"srun --ntasks=1 bash -c '{READ}; grep freezer /proc/self/cgroup'"
+    body = f"{step}\n{step}\n{PAUSE}\n{step}"
+    with slurm.tracked_by_cgroups():
+        first, second = (
+            slurm.submit(body, "--nodelist=n1", ask=f"dataset={name}", by="comment") for _ in "12"
+        )
+        first.wait_to_say("sum", 2)
+        second.wait_to_say("sum", 2)
+
+        first.cancel()
+        first.finish("CANCELLED")
+        wait_until(lambda: slurm.leases(name) == [second.id], "only the second job's lease")
+        second.proceed()
+
+        assert f"/job_{second.id}/step_2" in second.finish()
+        second.assert_read(f"{name}@1", FILES, times=3)
+
+
 def test_srun_takes_the_dataset_option(slurm):
     name = slurm.add("set")
 

@@ -1,14 +1,13 @@
 """Staging from a real MinIO onto a node's drives, and what faults do to it."""
 
-import contextlib
 import os
 import shutil
 import signal
-import subprocess
 
 import pytest
 
 from support import needs
+from support.mounts import small_volume
 from support.reading import assert_identical
 from support.shards import KIB, MIB, random_bytes, random_files
 from support.waiting import seconds_of, wait_until
@@ -35,17 +34,6 @@ def assert_cached(cluster, store, name, files):
     assert cluster.show(name)["state"] == "ready"
     with store.switched_off():
         assert_identical(cluster.path(name), files)
-
-
-@contextlib.contextmanager
-def small_volume(folder, size):
-    needs.root()
-    folder.mkdir()
-    subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={size}", "test", folder], check=True)
-    try:
-        yield folder
-    finally:
-        subprocess.run(["umount", "-l", folder], check=True)
 
 
 @pytest.mark.parametrize("settings", [{}, {"cache.io": "plain", "cache.direct_io": "no"}])

@@ -58,7 +58,8 @@ def test_down_unmounts_a_busy_mount_and_keeps_the_data(private_store, make_clust
     cluster.run("ls", expect=7)
     with private_store.switched_off():
         cluster.up()
-        assert cluster.show("set")["state"] == "ready"
+        dataset = cluster.show("set")
+        assert (dataset["state"], len(dataset["pins"])) == ("ready", 1)
         assert_identical(cluster.path("set"), FILES)
 
 

@@ -1,9 +1,21 @@
-"""A mount table of a host's own, so that several hosts can each mount something at one path."""
+"""A small file system, and a mount table of a host's own."""
 
+import contextlib
 import subprocess
 from pathlib import Path
 
-from . import machine
+from . import machine, needs
+
+
+@contextlib.contextmanager
+def small_volume(folder, size):
+    needs.root()
+    folder.mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={size}", "test", folder], check=True)
+    try:
+        yield folder
+    finally:
+        subprocess.run(["umount", "-l", folder], check=True)
 
 
 class MountNamespace:

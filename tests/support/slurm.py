@@ -1,12 +1,16 @@
 """A Site with a real Slurm, whose hooks are installed as an administrator would install them."""
 
+import contextlib
 import itertools
+import os
 import pwd
 import re
 import signal
 import subprocess
+from functools import partial
+from pathlib import Path
 
-from . import control, machine
+from . import control, machine, needs
 from .faulty_s3 import FaultyS3
 from .mounts import MountNamespace
 from .shards import KIB, random_files
@@ -20,6 +24,7 @@ FILES = random_files(4, 100 * KIB)
 SIZE = sum(map(len, FILES.values()))
 WAYS = ("comment", "directive", "option")
 NODES = ("n1", "n2")
+FREEZER = Path("/sys/fs/cgroup/freezer")
 RULES = ("* s3://data/open/", f"{BOB.pw_name} s3://data/bob/")
 
 # Each set holds the keys of shardstage.slurm.conf that stay in force; PlugStackConfig stands for
@@ -57,6 +62,13 @@ GresTypes=gpu
 PartitionName=main Nodes=ALL Default=YES State=UP
 """
 NODE = "NodeName={name} NodeAddr={address} CPUs=4 RealMemory=1000 Gres=gpu:{gpus}"
+
+
+def _remove_cgroup(group):
+    for folder, _, _ in os.walk(group, topdown=False):
+        with contextlib.suppress(OSError):
+            os.rmdir(folder)
+    return not group.exists()
 
 
 class SlurmSite(Site):
@@ -107,6 +119,32 @@ class SlurmSite(Site):
             self.start_slurm(self.include_line if hooks else "")
             self.hooks = hooks
         return self
+
+    @contextlib.contextmanager
+    def tracked_by_cgroups(self):
+        """Slurm kills all that a step started when it ends. Each node sees, as the whole freezer
+        hierarchy, a new group below the one that this process is in."""
+        own = re.search(r"^\d+:freezer:/(.*)$", Path("/proc/self/cgroup").read_text(), re.MULTILINE)
+        needs.kernel_feature(own and os.access(FREEZER / own[1], os.W_OK), "a cgroup v1 freezer")
+        view = self.dir / "cgroup/freezer"
+        view.mkdir(parents=True, exist_ok=True)
+        conf = self.etc / "slurm.conf"
+        with contextlib.ExitStack() as stack:
+            self.stop_slurm()
+            for node in NODES:
+                group = FREEZER / own[1] / f"{self.root.name}-{node}"
+                group.mkdir()
+                stack.callback(wait_until, partial(_remove_cgroup, group), f"{group} to empty")
+                self.mounts[node].bind(group, view)
+                stack.callback(self.mounts[node].unmount, view)
+            conf.write_text(conf.read_text().replace("proctrack/linuxproc", "proctrack/cgroup"))
+            (self.etc / "cgroup.conf").write_text(
+                f"CgroupPlugin=cgroup/v1\nCgroupAutomount=no\nCgroupMountpoint={view.parent}\n"
+            )
+            stack.callback(self.stop_slurm)
+            self.start_slurm()
+            stack.callback(self._cancel_all)
+            yield
 
     @property
     def include_line(self):
