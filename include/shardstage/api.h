@@ -9,6 +9,7 @@
 #include <jansson.h>
 
 #define STG_API_BODY_MAX (8 << 20) /* of a request */
+#define STG_JSON_VALUES_MAX 500000
 
 #define STG_AUTO_JSON STG_AUTO(json_decrefp)
 
@@ -30,6 +31,10 @@ int stg_api_call(struct stg_api *api, const char *method, const char *path, cons
 /* Replaces the contents of the file fd, open for reading and writing, with the body of GET path. */
 int stg_api_download(struct stg_api *api, const char *path, int fd, int64_t timeout_ms,
                      struct stg_error *err);
+
+/* Whether text has at most STG_JSON_VALUES_MAX values. Ask before parsing what comes from outside:
+ * the three bytes of "{}," take over 200 in memory. */
+bool stg_json_is_modest(const char *text, size_t size);
 
 /* Accessors that yield "", 0 or false for what is missing or of another type. */
 const char *stg_json_string(const json_t *object, const char *key);

@@ -61,6 +61,7 @@ struct stg_orchestrator_config {
     bool rebalance;
     int64_t output_settle_ms;
     int64_t write_lease_ms;
+    int64_t max_files;
 };
 
 /* [cache], overridden by the [node] sections that name this host. */

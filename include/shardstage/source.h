@@ -4,6 +4,7 @@
 #include "shardstage/store.h"
 
 #define STG_DATASET_FILES_MAX 20000000
+#define STG_DATASET_BYTES_MAX (UINT64_C(64) << 50) /* so that 64 copies fit an int64_t */
 #define STG_LIST_BYTES_MAX (128 << 20)
 
 struct stg_source;

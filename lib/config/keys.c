@@ -1,6 +1,7 @@
 #include "config/keys.h"
 
 #include "shardstage/names.h"
+#include "shardstage/source.h"
 #include "shardstage/text.h"
 
 #include <assert.h>
@@ -40,6 +41,8 @@ static const struct stg_key_row rows[] = {
         WITHIN(0, 60000)),
     KEY(orchestrator, "write_lease", write_lease_ms, duration, .fallback = "30s",
         WITHIN(3000, HOUR_MS)),
+    KEY(orchestrator, "max_files", max_files, number, .fallback = "20000000",
+        WITHIN(1, STG_DATASET_FILES_MAX)),
 
     KEY(cache, "path", drives, drive),
     KEY(cache, "listen", listen, address, .fallback = "127.0.0.1:7471"),

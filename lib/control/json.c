@@ -6,6 +6,22 @@
 #include <inttypes.h>
 #include <string.h>
 
+/* An array or object counts twice, for its table. */
+bool stg_json_is_modest(const char *text, size_t size)
+{
+    size_t values = 0;
+    bool quoted = false;
+    for (size_t at = 0; at < size && values <= STG_JSON_VALUES_MAX; at++) {
+        char byte = text[at];
+        quoted ^= byte == '"';
+        if (quoted)
+            at += byte == '\\';
+        else
+            values += byte == ',' || byte == '[' || byte == '{';
+    }
+    return values <= STG_JSON_VALUES_MAX;
+}
+
 const char *stg_json_string(const json_t *object, const char *key)
 {
     const char *text = json_string_value(json_object_get(object, key));

@@ -101,6 +101,8 @@ int stg_shard_counts_parse(const void *text, size_t size, struct stg_shard_count
     if (size > STG_SHARD_INFO_MAX)
         return stg_fail(err, EINVAL, NULL, "it is larger than %s",
                         stg_size_text(STG_SHARD_INFO_MAX).text);
+    if (!stg_json_is_modest(text, size))
+        return stg_fail(err, EINVAL, NULL, "it has more than %d values", STG_JSON_VALUES_MAX);
     size_t mark = size >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
     json_error_t error;
     STG_AUTO_JSON json_t *info =

@@ -5,10 +5,12 @@
 #include "shardstage/system.h"
 #include "shardstage/text.h"
 
+#include <errno.h>
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
 #include <search.h>
 #include <sys/queue.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 #define STRANGERS_MAX 2048 /* connections that have not yet said who they are */
@@ -40,6 +42,14 @@ struct stg_guard {
 };
 
 static const struct timeval request_time = { .tv_sec = REQUEST_S };
+
+/* Without a descriptor to spare, neither a refusal nor the catalog could be written. */
+static size_t connections_max(void)
+{
+    struct rlimit files = { .rlim_cur = RLIM_INFINITY };
+    getrlimit(RLIMIT_NOFILE, &files);
+    return STG_MIN(files.rlim_cur - STG_MIN(files.rlim_cur / 4, 1024U), (rlim_t)CONNECTIONS_MAX);
+}
 
 static int compare_streams(const void *left, const void *right)
 {
@@ -137,7 +147,9 @@ static void adopt(struct connection *connection)
     connection->http = http;
     evhttp_connection_set_closecb(http, on_close, connection);
     evtimer_add(connection->timer, &request_time);
-    if (connection->guard->strangers > STRANGERS_MAX || connection->guard->count > CONNECTIONS_MAX)
+    size_t most = connections_max();
+    size_t most_strangers = STG_MIN(most / 2, (size_t)STRANGERS_MAX);
+    if (connection->guard->strangers > most_strangers || connection->guard->count > most)
         cut_oldest_stranger(connection->guard);
 }
 
@@ -186,14 +198,30 @@ void stg_guard_free(struct stg_guard *guard)
     free(guard);
 }
 
-void stg_guard_note(struct stg_guard *guard, struct evhttp_request *request, const char *refusal)
+static struct connection *find(struct stg_guard *guard, struct evhttp_request *request)
 {
     const struct connection key = { .stream = evhttp_connection_get_bufferevent(
                                         evhttp_request_get_connection(request)) };
     struct connection **found = tfind(&key, &guard->by_stream, compare_streams);
-    if (!found || !(*found)->http)
+    return found && (*found)->http ? *found : NULL;
+}
+
+int stg_guard_check_room(struct stg_guard *guard, struct evhttp_request *request,
+                         struct stg_error *err)
+{
+    const struct connection *connection = find(guard, request);
+    size_t most = connections_max() / 4 * 3;
+    if (!connection || connection->known || guard->count - guard->strangers < most)
+        return 0;
+    return stg_fail(err, EHOSTUNREACH, "try again when fewer commands are running",
+                    "the orchestrator has %zu connections, which is its limit", most);
+}
+
+void stg_guard_note(struct stg_guard *guard, struct evhttp_request *request, const char *refusal)
+{
+    struct connection *connection = find(guard, request);
+    if (!connection)
         return;
-    struct connection *connection = *found;
     clear_pending(connection);
     if (refusal) {
         log_closing(connection, refusal);

@@ -4,6 +4,8 @@
  * of connections, their memory together, or the time that a request takes to trickle in. */
 #pragma once
 
+#include "shardstage/error.h"
+
 #include <event2/event.h>
 #include <event2/http.h>
 
@@ -11,6 +13,10 @@ struct stg_guard;
 
 struct stg_guard *stg_guard_new(struct evhttp *http);
 void stg_guard_free(struct stg_guard *guard); /* after evhttp_free; accepts NULL */
+
+/* Refuses a person's new connection while the rest are needed for daemons. */
+int stg_guard_check_room(struct stg_guard *guard, struct evhttp_request *request,
+                         struct stg_error *err);
 
 /* Notes that the request has arrived whole. With a reason, it is logged as refused. */
 void stg_guard_note(struct stg_guard *guard, struct evhttp_request *request, const char *refusal);

@@ -80,6 +80,9 @@ static int check_role(const struct stg_call *call, struct stg_error *err)
 
 static int parse_body(struct stg_call *call, const char *body, size_t size, struct stg_error *err)
 {
+    if (!stg_json_is_modest(body, size))
+        return stg_fail(err, E2BIG, "send less at a time", "the request has more than %d values",
+                        STG_JSON_VALUES_MAX);
     json_error_t problem;
     call->body = size > 0 ? json_loadb(body, size, 0, &problem) : json_object();
     if (!json_is_object(call->body))
@@ -96,6 +99,8 @@ static int admit(struct stg_call *call, struct stg_error *err)
     size_t size = evbuffer_get_length(input);
     const char *body = (const char *)evbuffer_pullup(input, -1);
     int rc = stg_identify(call, method, body, size, err);
+    if (rc == 0 && !call->caller.daemon)
+        rc = stg_guard_check_room(server->guard, call->request, err);
     stg_guard_note(server->guard, call->request, rc < 0 ? err->cause : NULL);
     if (rc < 0)
         return rc;

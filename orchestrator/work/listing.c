@@ -113,6 +113,7 @@ static int run(struct stg_thread *thread, const _Atomic bool *cancelled, struct 
     survey->source = listing->source;
     survey->store = listing->dataset.store;
     survey->confine = listing->confine;
+    survey->max_files = listing->config->orchestrator.max_files;
     int rc = stg_survey_run(survey, listing->service->stores, listing->service->state_dir,
                             cancelled, err);
     if (rc < 0)

@@ -2,8 +2,10 @@
 
 #include "shardstage/shard.h"
 #include "shardstage/system.h"
+#include "shardstage/text.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <openssl/evp.h>
 #include <string.h>
 
@@ -32,11 +34,15 @@ static void narrow_reach(struct stg_survey *survey, const char *url)
     survey->reach[shared] = '\0';
 }
 
-static int check_count(int64_t count, struct stg_error *err)
+static int check_size(const struct stg_survey *survey, struct stg_error *err)
 {
-    if (count > STG_DATASET_FILES_MAX)
+    if (survey->entries > survey->max_files)
         return stg_fail(err, E2BIG, "split it into several datasets",
-                        "the source holds more than %d objects", STG_DATASET_FILES_MAX);
+                        "the source holds more than %" PRId64 " objects (orchestrator.max_files)",
+                        survey->max_files);
+    if (survey->bytes > STG_DATASET_BYTES_MAX)
+        return stg_fail(err, E2BIG, "split it into several datasets",
+                        "the source holds more than %s", stg_size_text(STG_DATASET_BYTES_MAX).text);
     return 0;
 }
 
@@ -52,10 +58,12 @@ static int on_found(void *context, const struct stg_listed *entry, struct stg_er
         narrow_reach(survey, entry->url);
     }
     const struct stg_id *hash = marker ? NULL : &object.id;
-    survey->entries +=
+    bool added =
         stg_db_run(survey->db, "INSERT OR IGNORE INTO entries VALUES (?, ?, ?, ?, ?, ?)",
                    entry->path, entry->url, entry->etag, entry->size, entry->mtime_ns, hash);
-    return check_count(survey->entries, err) < 0 ? -err->code : stg_db_check(survey->db, err);
+    survey->entries += added;
+    survey->bytes += added ? entry->size : 0;
+    return check_size(survey, err) < 0 ? -err->code : stg_db_check(survey->db, err);
 }
 
 static int on_skipped(void *context, const char *key, const char *reason, struct stg_error *err)
@@ -79,6 +87,7 @@ static void sum_up(struct stg_survey *survey)
         abort();
     int64_t lean = 0;
     survey->entries = 0;
+    survey->bytes = 0;
     STG_EACH_ROW (survey->db, "SELECT path, hash, size, hash IS NOT NULL FROM entries") {
         const char *path = stg_row_text(&row, 0);
         struct stg_id id = stg_row_id(&row, 1);

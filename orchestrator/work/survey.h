@@ -12,6 +12,7 @@ struct stg_survey {
     const struct stg_source *source;
     const char *store;
     const char *confine;
+    int64_t max_files;
 
     struct stg_db *db; /* in a transaction that is never committed */
     int64_t entries;

@@ -1,0 +1,169 @@
+"""Past each limit of docs/limits.md comes a refusal that names it, under a cap on memory."""
+
+import contextlib
+import http.client
+import json
+import resource
+import socket
+
+import pytest
+
+from support import caps, control
+from support.faulty_s3 import Reply, is_listing
+from support.paper_bucket import PaperBucket, listing_page, token
+from support.shards import MIB
+from support.waiting import wait_until
+
+TIB = 1 << 40
+GROWTH = 160 * MIB
+
+
+@pytest.fixture
+def make(make_cluster):
+    def make(**options):
+        cluster = make_cluster(**options)
+        for pid in cluster.pids().values():
+            caps.cap_growth(pid, GROWTH)
+        return cluster
+
+    return make
+
+
+def refusal(cluster, *arguments, expect=2):
+    command = [*caps.capped(2 * GROWTH), cluster.programs / "shardstage", *arguments]
+    return cluster.execute(*command, expect=expect).stderr
+
+
+def serve_sizes(proxy, sizes):
+    """s3://paper/ lists {key: size} on one page, and has no bytes behind them."""
+    contents = "".join(
+        f"<Contents><Key>{key}</Key><Size>{size}</Size><ETag>e</ETag></Contents>"
+        for key, size in sizes.items()
+    )
+    page = f"<ListBucketResult>{contents}<IsTruncated>false</IsTruncated></ListBucketResult>"
+    proxy.heal()
+    proxy.intercept(lambda *_: Reply(200, page.encode()), when=is_listing)
+
+
+def test_a_listing_without_end_stops_at_the_most_files(make, proxy):
+    cluster = make(env=proxy.env, settings={"orchestrator.max_files": 2500})
+
+    def next_page(request, _forward):
+        first = int(request.query.get("continuation-token") or 0)
+        keys = {f"{number:08}": b"" for number in range(first, first + 1000)}
+        return listing_page(keys, token(first + 1000))
+
+    proxy.intercept(next_page, when=is_listing)
+    assert "more than 2500 objects" in refusal(cluster, "add", "set", "s3://paper/")
+    assert len(proxy.requests) <= 4
+
+    serve_sizes(proxy, dict.fromkeys(range(2500), 1))
+    assert cluster.json("add", "set", "s3://paper/")["files"] == 2500
+    serve_sizes(proxy, dict.fromkeys(range(2501), 1))
+    assert "more than 2500 objects" in refusal(cluster, "refresh", "set")
+    assert cluster.show("set")["versions"] == [1]
+    assert "20000000" in refusal(cluster, "up", "--set", "orchestrator.max_files=20000001")
+
+
+def test_the_largest_objects_and_keys_are_taken_and_larger_ones_are_named(make, proxy):
+    cluster = make(env=proxy.env)
+    longest = "/".join(["d" * 255] * 16)
+    skipped = {"huge": "16 TiB", "n" * 256: "255 bytes", longest[1:] + "/x": "too long"}
+    sizes = dict.fromkeys([longest, *skipped], 1) | {"huge": 16 * TIB + 1, "a": 16 * TIB}
+    serve_sizes(proxy, sizes)
+
+    dataset = cluster.json("add", "set", "s3://paper/")
+
+    assert (dataset["files"], dataset["bytes"]) == (2, 16 * TIB + 1)
+    reasons = {item["key"]: item["reason"] for item in dataset["skipped"]}
+    assert reasons.keys() == skipped.keys()
+    assert all(words in reasons[key] for key, words in skipped.items())
+    assert "16.0 TiB" in refusal(cluster, "pin", "set", expect=5)
+
+    serve_sizes(proxy, dict.fromkeys(range(4096), 16 * TIB) | {"more": 1})
+    assert "more than 64.0 PiB" in refusal(cluster, "add", "all", "s3://paper/")
+    serve_sizes(proxy, dict.fromkeys(range(4096), 16 * TIB))
+    assert "PiB" in refusal(cluster, "pin", "all", "s3://paper/", expect=5)
+
+
+def test_sources_and_names_past_their_limits_cost_no_request(make, proxy):
+    cluster = make(env=proxy.env)
+    PaperBucket(proxy, {"a": b"a"})
+    mistakes = {
+        ("set", "s3://paper/{0..20000000}"): "more than 20000000 names",
+        ("set", "s3://paper/" + "{a,b}" * 200): "more than 20000000 names",
+        ("set", "s3://paper/" + "{a," * 17 + "}" * 17): "nest",
+        ("set", "s3://paper/" + "k" * 4200): "too long",
+        ("set", "s3://paper/" + "{a}" * 30000): "too long",
+        ("set", "@/dev/zero"): "larger than 128",
+        ("n" * 64, "s3://paper/"): "63",
+        ("set", "s3://paper/", "--copies", "65"): "64",
+        ("set", "s3://paper/", "--stripe-size", "2G"): "up to 1G",
+    }
+    for arguments, words in mistakes.items():
+        assert words in refusal(cluster, "add", *arguments), arguments[1][:40]
+    assert "larger than 4" in refusal(cluster, "ls", "--config", "/dev/zero")
+    assert (proxy.requests, cluster.json("ls")) == ([], [])
+
+
+def test_folders_nested_too_deeply_are_named(make, directory_store):
+    files = {"d/" * depth + "file": b"1" for depth in (127, 128)}
+    dataset = make().json("add", "set", directory_store.put_all("set/", files))
+    assert dataset["files"] == 1
+    assert [item["reason"] for item in dataset["skipped"]] == ["it is nested too deeply"]
+
+
+def connect(cluster):
+    connection = http.client.HTTPConnection("localhost")
+    connection.sock = socket.socket(socket.AF_UNIX)
+    connection.sock.settimeout(30)
+    connection.sock.connect(str(cluster.socket))
+    return contextlib.closing(connection)
+
+
+def status_of(connection, headers=None, method="GET"):
+    connection.request(method, "/v1/nodes", headers=headers or {})
+    with connection.getresponse() as reply:
+        reply.read()
+        return reply.status
+
+
+def test_a_request_is_refused_for_its_bytes_its_headers_or_its_values(make):
+    cluster = make()
+    largest = {"text": '\\",[{' * MIB}
+    largest["text"] += "x" * (8 * MIB - len(json.dumps(largest)))
+    assert control.call(cluster, "POST", "/v1/lists", largest)[0] == 200
+    with connect(cluster) as connection:
+        assert status_of(connection, {"Content-Length": 8 * MIB + 1}, "POST") == 413
+    with connect(cluster) as connection:
+        assert status_of(connection, {"X-Long": "x" * 16384}) == 400
+
+    assert control.call(cluster, "POST", "/v1/lists", {"more": [{}] * 249_000})[0] == 200
+    status, reply = control.call(cluster, "POST", "/v1/lists", {"more": [{}] * 2_000_000})
+    assert status == 413 and "more than 500000 values" in reply["error"]["cause"]
+
+
+def test_a_dataset_info_of_too_many_values_is_reported_and_not_parsed(make, directory_store):
+    cluster = make()
+    files = {"dataset_info.json": json.dumps({"splits": [{}] * 2_000_000}).encode()}
+    cluster.run("pin", "set", directory_store.put_all("set/", files), expect=None)
+    assert "more than 500000 values" in cluster.run("show", "set").stdout
+
+
+def test_one_connection_too_many_is_told_and_daemons_still_get_in(make):
+    cluster = make()
+    resource.prlimit(cluster.pid("orchestrator"), resource.RLIMIT_NOFILE, (256, 256))
+    with contextlib.ExitStack() as stack:
+        held = [stack.enter_context(connect(cluster))]
+        while status_of(held[-1]) == 200:
+            held.append(stack.enter_context(connect(cluster)))
+        assert 130 < len(held) <= 144
+
+        assert "has 144 connections, which is its limit" in refusal(cluster, "ls", expect=7)
+        assert status_of(held[0]) == 200
+        cluster.spawn(
+            *("shardstage-cache", "--config", cluster.config, "--name", "late"),
+            *("--set", f"cache.path={cluster.root}/late:16M"),
+        )
+        wait_until(lambda: "late is up" in cluster.log("orchestrator"), "a new node to join")
+    wait_until(lambda: cluster.run("ls", expect=None).returncode == 0, "room for a command")
