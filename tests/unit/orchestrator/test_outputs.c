@@ -1,0 +1,233 @@
+/* The order of uploads, leases and stray data, case by case; and the policy behind them. */
+#include "rig.h"
+
+#include "outputs/care.h"
+#include "outputs/flush.h"
+#include "outputs/orders.h"
+#include "policy/blobs.h"
+#include "policy/uploads.h"
+#include "shardstage/api.h"
+
+#include <errno.h>
+
+static bool flushed(struct rig *rig, struct stg_flush *flush)
+{
+    STG_AUTO_FREE char *pending = stg_flush_pending(&rig->outputs, flush);
+    return !pending;
+}
+
+static void drain_inbox(struct rig *rig, size_t node)
+{
+    for (int turn = 0; turn < 5; turn++) {
+        rig_turn(rig, 2500);
+        while (rig_carry_out(rig, node, 0, RIG_WORKS))
+            continue;
+    }
+}
+
+static void a_marker_waits_for_data_on_another_node_also_after_its_folder_moves(void **state)
+{
+    struct rig *rig = *state;
+    rig_make(rig, "tmp", STG_FOLDER);
+    rig_write(rig, "tmp/z", 1, RIG_LARGE, false);
+    rig_write(rig, "tmp/.m", 0, RIG_SMALL, false);
+    rig_rename(rig, "tmp", "step", 0);
+    drain_inbox(rig, 0);
+    assert_int_equal(json_object_size(rig->bucket), 0);
+    rig_converge(rig);
+    assert_int_equal(json_object_size(rig->bucket), 2);
+    assert_true(rig_stored(rig, "step/.m") > 0);
+}
+
+static void a_silent_node_holds_up_only_its_folder_and_an_open_file_nothing(void **state)
+{
+    struct rig *rig = *state;
+    rig_make(rig, "a", STG_FOLDER);
+    rig_make(rig, "b", STG_FOLDER);
+    rig_open(rig, "b/log", 0, false);
+    rig_write(rig, "a/x", 1, RIG_LARGE, false);
+    rig_node(rig, 1)->health = STG_DOWN;
+    rig_write(rig, "a/.m", 0, RIG_SMALL, false);
+    rig_write(rig, "latest", 0, RIG_SMALL, false);
+    rig_write(rig, "b/.m", 0, RIG_SMALL, false);
+    drain_inbox(rig, 0);
+    assert_int_equal(json_object_size(rig->bucket), 1);
+    assert_true(rig_stored(rig, "b/.m") > 0);
+}
+
+static void rotation_that_outruns_uploads_leaves_a_checkpoint_in_the_bucket(void **state)
+{
+    struct rig *rig = *state;
+    struct stg_flush flush = { rig->output.id, "", 0 };
+    rig_write(rig, "0", 0, RIG_LARGE, false);
+    rig_converge(rig);
+    rig_write(rig, "1", 1, RIG_LARGE, false);
+    rig_remove(rig, "0");
+    stg_flush_begin(&rig->outputs, &flush);
+    rig_write(rig, "2", 1, RIG_LARGE, false);
+    rig_remove(rig, "1");
+    drain_inbox(rig, 0);
+    assert_false(
+        stg_db_number(rig->outputs.db, "SELECT 1 FROM blob_orders WHERE kind = ?", STG_DO_DELETE));
+    assert_true(rig_stored(rig, "0") > 0);
+    assert_false(flushed(rig, &flush));
+    rig_converge(rig);
+    assert_true(rig_stored(rig, "0") < 0 && rig_stored(rig, "2") > 0 && flushed(rig, &flush));
+}
+
+static void a_log_that_never_settles_is_uploaded_within_about_a_minute(void **state)
+{
+    struct rig *rig = *state;
+    for (int second = 0; second < 62; second++) {
+        assert_true(second > 58 || rig_stored(rig, "events") < 0);
+        rig_write(rig, "events", 0, RIG_SMALL, true);
+        rig_turn(rig, 1000);
+        rig_carry_out(rig, 0, 0, RIG_WORKS);
+    }
+    assert_true(rig_stored(rig, "events") > 0);
+}
+
+static void a_lapsed_writers_data_is_kept_beside_the_file(void **state)
+{
+    struct rig *rig = *state;
+    for (int in_place = 0; in_place < 2; in_place++) {
+        const char *name = in_place ? "f" : "g";
+        rig_write(rig, name, 0, RIG_SMALL, false);
+        json_t *late = rig_open(rig, name, 0, in_place);
+        rig_fill(rig, late, RIG_SMALL);
+        int64_t bytes = stg_json_int(late, "bytes");
+        assert_null(rig_open(rig, name, 1, false));
+        rig_turn(rig, 31000);
+        assert_int_equal(rig_write(rig, name, 1, RIG_SMALL, false), 0);
+        int64_t newer = rig->serial;
+        rig_report(rig, late, 0);
+        rig_converge(rig);
+        assert_int_equal(rig_stored(rig, name), newer);
+        assert_int_equal(rig_stored(rig, in_place ? "f.conflict-0-1" : "g.conflict-0-1"), bytes);
+    }
+}
+
+static void a_report_publishes_what_no_view_committed_and_an_unfinished_draft_goes(void **state)
+{
+    struct rig *rig = *state;
+    json_t *synced = rig_open(rig, "f", 0, false);
+    rig_fill(rig, synced, RIG_SMALL);
+    int64_t bytes = stg_json_int(synced, "bytes");
+    rig_report(rig, synced, 0);
+    rig_converge(rig);
+    rig_report(rig, rig_open(rig, "f", 1, false), 1);
+    rig_converge(rig);
+    assert_int_equal(rig_stored(rig, "f"), bytes);
+    assert_int_equal(json_object_size(rig->blobs[1]), 0);
+}
+
+static void unknown_data_is_adopted_but_a_removed_file_does_not_return(void **state)
+{
+    struct rig *rig = *state;
+    json_t *removed = rig_open(rig, "gone", 0, false);
+    rig_fill(rig, removed, RIG_SMALL);
+    json_t *stray = rig_open(rig, "kept", 1, false);
+    rig_fill(rig, stray, RIG_SMALL);
+    int64_t bytes = stg_json_int(stray, "bytes");
+    json_object_update_new(json_object_get(stray, "label"),
+                           json_pack("{s:i, s:s}", "ino", 7, "path", "d/e"));
+    rig_remove(rig, "gone");
+    rig_restart(rig);
+    rig_converge(rig);
+    assert_int_equal(rig_stored(rig, "d/e"), bytes);
+    assert_int_equal(rig_stored(rig, "gone"), -1);
+    assert_int_equal(json_object_size(rig->blobs[0]), 0);
+}
+
+static void a_draining_node_hands_on_what_only_it_has(void **state)
+{
+    struct rig *rig = *state;
+    rig->outputs.settle_ms = 60000;
+    rig_write(rig, "f", 0, RIG_LARGE, false);
+    rig_node(rig, 0)->draining = true;
+    assert_true(stg_node_has_only_copies(rig->outputs.db, rig_node(rig, 0)->id));
+    drain_inbox(rig, 0);
+    assert_int_equal(json_object_size(rig->bucket), 0);
+    assert_false(stg_node_has_only_copies(rig->outputs.db, rig_node(rig, 0)->id));
+}
+
+static void names_that_no_key_could_have_are_refused(void **state)
+{
+    struct rig *rig = *state;
+    STG_AUTO_FREE char *path = stg_format("%0255d", 0);
+    assert_int_equal(rig_make(rig, "\xff", STG_FILE), -EILSEQ);
+    assert_int_equal(rig_make(rig, "..", STG_FOLDER), -EINVAL);
+    for (int depth = 0; depth < 3; depth++) {
+        assert_int_equal(rig_make(rig, path, STG_FOLDER), 0);
+        STG_AUTO_FREE char *above = path;
+        path = stg_format("%s/%0255d", above, 0);
+    }
+    assert_int_equal(rig_make(rig, path, STG_FILE), -ENAMETOOLONG);
+}
+
+static void small_files_and_markers_are_ordered_and_retries_slow_down(void **state)
+{
+    (void)state;
+    assert_true(stg_upload_is_ordered("checkpoint", (1 << 20) - 1));
+    assert_true(stg_upload_is_ordered(".metadata", RIG_LARGE));
+    assert_true(stg_upload_is_ordered("ckpt-1.INDEX", RIG_LARGE));
+    assert_false(stg_upload_is_ordered("__3_0.distcp", 1 << 20));
+    assert_int_equal(stg_upload_backoff_ms(2), 2 * stg_upload_backoff_ms(1));
+    assert_int_equal(stg_upload_backoff_ms(INT64_MAX), 30000);
+}
+
+static void a_key_is_not_changed_while_it_is_anothers_or_the_only_source(void **state)
+{
+    (void)state;
+    struct stg_key_facts facts = {
+        .wanted = true, .on_node = true, .recorded = true, .foreign = true
+    };
+    assert_int_equal(stg_key_step_of(&facts), STG_STEP_CONFLICT);
+    facts.force = true;
+    assert_int_equal(stg_key_step_of(&facts), STG_STEP_PUT);
+    facts = (struct stg_key_facts){ .wanted = true,
+                                    .in_store = true,
+                                    .recorded = true,
+                                    .sole_source = true,
+                                    .heir = STG_HEIR_LATER };
+    assert_int_equal(stg_key_step_of(&facts), STG_STEP_RESCUE);
+    facts.kept = true;
+    assert_int_equal(stg_key_step_of(&facts), STG_STEP_COPY);
+    facts.wanted = false;
+    assert_int_equal(stg_key_step_of(&facts), STG_STEP_AWAIT_HEIR);
+    facts.foreign = true;
+    assert_int_equal(stg_key_step_of(&facts), STG_STEP_LEAVE);
+}
+
+static void a_second_copy_goes_to_another_rack_that_has_room(void **state)
+{
+    struct rig *rig = *state;
+    const struct stg_cluster *cluster = &rig->outputs.catalog->cluster;
+    const int64_t taken = rig_node(rig, 0)->id;
+    for (size_t i = 0; i < RIG_NODES; i++)
+        rig_node(rig, i)->rack = stg_copy(i < 2 ? "a" : "b");
+    rig_node(rig, 2)->drives[0].outputs.dirty_bytes =
+        rig_node(rig, 2)->drives[0].capacity_bytes - 10;
+    assert_ptr_equal(stg_blob_node_choose(cluster, 10, 0, &taken, 1), rig_node(rig, 2));
+    assert_ptr_equal(stg_blob_node_choose(cluster, 11, 0, &taken, 1), rig_node(rig, 1));
+    assert_int_equal(stg_drive_room(&rig_node(rig, 2)->drives[0]), 10);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        RIG_TEST(a_marker_waits_for_data_on_another_node_also_after_its_folder_moves),
+        RIG_TEST(a_silent_node_holds_up_only_its_folder_and_an_open_file_nothing),
+        RIG_TEST(rotation_that_outruns_uploads_leaves_a_checkpoint_in_the_bucket),
+        RIG_TEST(a_log_that_never_settles_is_uploaded_within_about_a_minute),
+        RIG_TEST(a_lapsed_writers_data_is_kept_beside_the_file),
+        RIG_TEST(a_report_publishes_what_no_view_committed_and_an_unfinished_draft_goes),
+        RIG_TEST(unknown_data_is_adopted_but_a_removed_file_does_not_return),
+        RIG_TEST(a_draining_node_hands_on_what_only_it_has),
+        RIG_TEST(names_that_no_key_could_have_are_refused),
+        RIG_TEST(a_second_copy_goes_to_another_rack_that_has_room),
+        cmocka_unit_test(small_files_and_markers_are_ordered_and_retries_slow_down),
+        cmocka_unit_test(a_key_is_not_changed_while_it_is_anothers_or_the_only_source),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
