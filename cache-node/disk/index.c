@@ -39,6 +39,7 @@ static const char *const queries[QUERIES] = {
 struct connection {
     sqlite3 *db;
     sqlite3_stmt *statements[QUERIES];
+    struct stg_id bound; /* a copy of SQLite's own could fail, and leave the statement unbound */
 };
 
 struct stg_index {
@@ -81,8 +82,9 @@ static sqlite3_stmt *start(struct connection *connection, enum query query, cons
                            uint64_t number)
 {
     sqlite3_stmt *statement = connection->statements[query];
-    sqlite3_bind_blob(statement, 1, id ? id->bytes : (const uint8_t *)"", id ? STG_ID_BYTES : 0,
-                      SQLITE_TRANSIENT);
+    if (id)
+        connection->bound = *id;
+    sqlite3_bind_blob(statement, 1, connection->bound.bytes, id ? STG_ID_BYTES : 0, SQLITE_STATIC);
     if (sqlite3_bind_parameter_count(statement) >= 2)
         sqlite3_bind_int64(statement, 2, (int64_t)number);
     return statement;

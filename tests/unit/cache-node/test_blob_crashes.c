@@ -1,7 +1,7 @@
 /* Kills a vault's process at its Nth change to the disk, cuts its power there, or fails that call,
  * for every N. */
+#include "../faults.h"
 #include "blobs.h"
-#include "faults.h"
 #include "shardstage/api.h"
 
 #include <dirent.h>

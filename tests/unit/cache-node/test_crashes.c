@@ -1,5 +1,6 @@
-/* Kills a drive's process at its Nth change to the disk, or fails that call, for every N. */
-#include "faults.h"
+/* Kills a drive's process at its Nth change to the disk, cuts its power there, or fails that call
+ * or its Nth allocation, for every N. */
+#include "../power_cut.h"
 #include "samples.h"
 
 #include <fcntl.h>
@@ -8,21 +9,6 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
-
-static unsigned data_syncs;
-
-/* The page cache outlives a process, so the sweeps need not wait for the disk. */
-int fsync(int fd)
-{
-    (void)fd;
-    return strikes() ? -1 : 0;
-}
-
-int fdatasync(int fd)
-{
-    data_syncs += (fcntl(fd, F_GETFL) & O_ACCMODE) == O_WRONLY; /* SQLite's are O_RDWR */
-    return fsync(fd);
-}
 
 enum action { STORE, CONDEMN, SHRINK, DROP };
 
@@ -149,6 +135,47 @@ static void a_kill_while_a_new_drive_is_labelled_leaves_it_usable(void **state)
     }
 }
 
+static void a_power_cut_at_any_moment_loses_no_committed_stripe_and_exposes_no_other(void **state)
+{
+    (void)state;
+    const struct sample *bystander = store_bystander();
+    const struct sample *sample = sample_new(3 * BLOCK + 99, BLOCK);
+    struct stg_drive drive;
+    power_watch(scratch_path("drive").text, scratch_path("cuts").text);
+    power.cutting = true;
+    MUST(open_drive(&drive, &err));
+    for (size_t i = 0; i < STG_COUNT(life); i++) {
+        MUST(take_step(&drive, sample, &life[i], &err));
+        power.steps_done++;
+        power_consider_cut();
+    }
+    stg_drive_close(&drive);
+    power_unwatch();
+    assert_true(power.cut_count > 50);
+    for (size_t i = 0; i < power.cut_count; i++) {
+        STG_AUTO_FREE char *cut = power_cut_path(i);
+        MUST(stg_remove_tree(scratch_path("drive").text, &err));
+        MUST(rename(cut, scratch_path("drive").text));
+        size_t done = power.cuts[i].steps_done;
+        uint64_t slots = restart(sample, bystander);
+        if (slots != (done ? life[done - 1].slots_after : 0) &&
+            slots != life[STG_MIN(done, STG_COUNT(life) - 1)].slots_after)
+            FAIL("cut %zu of kind %d, in step %zu, left slots %#x", i, power.cuts[i].loss, done,
+                 (unsigned)slots);
+    }
+}
+
+/* Closes the drive, and leaves of it only what was synced before. */
+static void cut_power(struct stg_drive *drive)
+{
+    power_cut(KEEPS_NOTHING);
+    power_unwatch();
+    stg_drive_close(drive);
+    STG_AUTO_FREE char *cut = power_cut_path(0);
+    MUST(stg_remove_tree(scratch_path("drive").text, &err));
+    MUST(rename(cut, scratch_path("drive").text));
+}
+
 static void sweep_failures(int code)
 {
     const struct sample *bystander = store_bystander();
@@ -157,6 +184,7 @@ static void sweep_failures(int code)
     for (bool survived = false; !survived; call++) {
         struct stg_drive drive;
         size_t done;
+        power_watch(scratch_path("drive").text, scratch_path("cuts").text);
         MUST(open_drive(&drive, &err));
         fault = code;
         calls_left = call;
@@ -166,7 +194,7 @@ static void sweep_failures(int code)
             FAIL("call %d took the drive out: %s", call, drive.failure.cause);
         if (code == ENOSPC)
             assert_int_equal(sample_held(&drive, bystander), 1);
-        stg_drive_close(&drive);
+        cut_power(&drive);
         restart(sample, bystander);
     }
     assert_true(call > 50);
@@ -182,6 +210,12 @@ static void an_io_error_at_any_moment_leaves_no_false_record(void **state)
 {
     (void)state;
     sweep_failures(EIO);
+}
+
+static void an_allocation_that_fails_at_any_moment_leaves_no_false_record(void **state)
+{
+    (void)state;
+    sweep_failures(ENOMEM);
 }
 
 static void no_stripe_is_recorded_before_its_bytes_are_synced(void **state)
@@ -210,8 +244,10 @@ int main(void)
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(a_kill_at_any_moment_loses_no_committed_stripe_and_exposes_no_other),
         SCRATCH_TEST(a_kill_while_a_new_drive_is_labelled_leaves_it_usable),
+        SCRATCH_TEST(a_power_cut_at_any_moment_loses_no_committed_stripe_and_exposes_no_other),
         SCRATCH_TEST(a_full_disk_at_any_moment_spares_the_drive_and_its_other_objects),
         SCRATCH_TEST(an_io_error_at_any_moment_leaves_no_false_record),
+        SCRATCH_TEST(an_allocation_that_fails_at_any_moment_leaves_no_false_record),
         SCRATCH_TEST(no_stripe_is_recorded_before_its_bytes_are_synced),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

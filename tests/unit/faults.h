@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <sys/syscall.h>
@@ -15,11 +16,24 @@
 #define KILL (-1)
 
 static _Atomic int calls_left; /* until the fault; 0 for none */
-static int fault;              /* an errno, or KILL */
+static _Atomic int fault;      /* an errno, or KILL; ENOMEM is for power_cut.h's allocations */
+static void (*before_change)(void);
+static _Atomic int write_stride = 1; /* only one write in so many counts as a change */
+static _Atomic int writes;
+
+static bool counts_down(void)
+{
+    int left = calls_left;
+    while (left > 0 && !atomic_compare_exchange_weak(&calls_left, &left, left - 1))
+        continue;
+    return left == 1;
+}
 
 static bool strikes(void)
 {
-    if (calls_left == 0 || --calls_left > 0)
+    if (before_change)
+        before_change();
+    if (fault == ENOMEM || !counts_down())
         return false;
     if (fault == KILL)
         raise(SIGKILL);
@@ -31,7 +45,9 @@ static bool strikes(void)
 
 ssize_t pwrite64(int fd, const void *data, size_t size, off64_t offset)
 {
-    return FAULTY(SYS_pwrite64, fd, data, size, offset);
+    return writes++ % write_stride == 0 && strikes()
+               ? -1
+               : syscall(SYS_pwrite64, fd, data, size, offset);
 }
 
 int ftruncate64(int fd, off64_t size)
