@@ -14,7 +14,7 @@ from support.site import Site
 from support.waiting import seconds_of, wait_until
 
 from . import one_machine, rivals
-from .lab import MEMORY_BOUND_MIB, OURS, PATIENCE_S, evict, mib_per_second, probe
+from .lab import MEMORY_BOUND_MIB, OURS, PATIENCE_S, mib_per_second, probe
 from .results import Figure
 from .rivals import RCLONE, S3FS, Mounted
 
@@ -182,6 +182,7 @@ def read_by_ranks(lab, name, proxy, folders):
     ]
     reports = [json.loads(rank.communicate(timeout=PATIENCE_S)[0]) for rank in ranks]
     lab.results.record(RESTART_TIME, name, time.monotonic() - started)
+    assert proxy.bytes_read >= lab.options.size, f"{name} had the checkpoint cached"
     lab.results.record(RESTART, name, proxy.bytes_read / lab.options.size)
     assert {(each["bytes"], each["crc"]) for each in reports} == {
         (lab.options.size, reports[0]["crc"])
@@ -198,8 +199,10 @@ def restart_ours(lab):
         write_checkpoint(lab, folders[0] / "model")
         site.run("flush", "run", timeout=PATIENCE_S)
         site.run("evict", "run")
-        wait_until(lambda: site.show("run")["cached_bytes"] == 0, "the checkpoint to be demoted")
-        evict(*folders)
+        wait_until(
+            lambda: not any(site.drive(HOSTS[0]).glob("outputs/*-????????????????")),
+            "the checkpoint to be demoted",
+        )
         read_by_ranks(lab, OURS, site.proxy, folders)
         lab.note_memory(site)
 

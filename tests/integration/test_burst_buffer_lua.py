@@ -1,6 +1,8 @@
 """The Lua scripts of `slurm setup`, called by lua5.1 as each release of Slurm would call them."""
 
+import os
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -126,6 +128,28 @@ def test_a_job_is_staged_given_its_paths_leased_and_released(make_controller, re
     for hook in ("real_size", "post_run", "data_out", "test_data_out", "job_teardown"):
         assert job.call(hook) == SUCCESS
     wait_until(lambda: not cluster.show("co-co")["leases"], "the lease to end")
+
+
+def test_from_24_05_test_data_out_is_busy_until_the_upload_or_its_limit(make_controller):
+    needs.fuse()
+    slurm = make_controller()
+    cluster, store = slurm.cluster, slurm.store
+    cluster.run("add", "run", store.put_all("run/", {"old": b""}), "--output")
+    job = Job(slurm, 7, "output=run/a", uid=os.geteuid())
+    assert job.stage_in() == SUCCESS
+    folder = Path(job.variables()["SHARDSTAGE_OUTPUT"])
+
+    with cluster.frozen("cache-1"):
+        (folder / "_SUCCESS").symlink_to("model")
+        assert [job.call("data_out"), job.call("test_data_out")] == [SUCCESS, BUSY]
+        with open(cluster.config, "a") as config:
+            config.write("[slurm]\nupload_wait = 1ms\n")
+        status, text = job.call("test_data_out")
+        assert status == -1 and "run" in text
+    cluster.up("--set", "slurm.upload_wait=1h")
+
+    assert wait_until(lambda: (r := job.call("test_data_out")) != BUSY and r) == SUCCESS
+    assert store.get("run/a/_SUCCESS") == b"model"
 
 
 def test_from_24_05_data_in_returns_and_test_data_in_is_busy_until_ready(make_controller):

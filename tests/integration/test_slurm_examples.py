@@ -14,12 +14,16 @@ TRAIN = """\
 import argparse, hashlib, json, socket
 from pathlib import Path
 parser = argparse.ArgumentParser()
-for option in ("--data", "--validation", "--learning-rate"):
+for option in ("--data", "--validation", "--learning-rate", "--save", "--resume"):
     parser.add_argument(option)
 parser.add_argument("--shards", nargs="+")
 options = parser.parse_args()
 paths = map(Path, options.shards) if options.shards else Path(options.data).iterdir()
 read = {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in paths}
+if options.save:
+    step = int(Path(options.resume).read_text()) if options.resume else 0
+    Path(options.save, "last.tmp").write_text(str(step + 1))
+    Path(options.save, "last.tmp").rename(Path(options.save, "last.pt"))
 print("report " + json.dumps(vars(options) | {"read": read, "host": socket.gethostname()}))
 """
 
@@ -65,6 +69,15 @@ def test_each_task_of_the_array_reads_the_dataset_with_its_own_rate(submit):
 
     assert [task["read"] for task in tasks] == [digests(SHARDS)] * 4
     assert len({task["learning_rate"] for task in tasks}) == 4
+
+
+def test_the_job_with_checkpoints_goes_on_from_the_one_in_the_bucket(submit, slurm):
+    source = slurm.bucket.put_all("runs/example/", {"baseline/last.pt": b"41"})
+    slurm.as_user("shardstage", "add", "runs", source, "--output")
+
+    submit("checkpoints").finish()
+
+    assert slurm.bucket.get("runs/example/baseline/last.pt") == b"42"
 
 
 def test_the_container_job_is_accepted_and_its_request_is_seen(submit, slurm):

@@ -187,6 +187,12 @@ class SlurmSite(Site):
         self.run("add", name, self.bucket.put_all(f"{folder}/{name}/", files), *options)
         return name
 
+    def add_output(self, stem):
+        """The same for an output of ADA's, on the prefix runs/NAME/."""
+        name = f"{stem}{next(self._numbers)}"
+        self.as_user("shardstage", "add", name, self.bucket.url(f"runs/{name}/"), "--output")
+        return name
+
     def change(self, name):
         """Makes a version with other bytes, and returns its files."""
         files = random_files(len(FILES), 50 * KIB, seed="changed")
@@ -329,7 +335,8 @@ class SlurmSite(Site):
 
     def _write_config(self, rules=RULES, more="", **choices):
         own = f"[view]\nmount = {self.mount}\n\n[slurm]\nconf = {self.etc}/slurm.conf\npoll = 1s\n"
-        super()._write_config(rules=rules, more=f"{own}{more}", **choices)
+        writers = f"allow_write = {ADA.pw_name} s3://data/runs/\n\n"  # continues [store default]
+        super()._write_config(rules=rules, more=f"{writers}{own}{more}", **choices)
 
     def _keep_only(self, hooks):
         include = self.etc / "shardstage.slurm.conf"

@@ -69,14 +69,15 @@ class Job:
     def release(self):
         self.site.execute("scontrol", "release", self.id)
 
-    def requeue(self):
+    def requeue(self, away_from=None):
         """Shortens the two minutes for which Slurm defers a requeued job.
 
-        slurmd 22.05 starts it without its prolog if it returns within two seconds.
+        slurmd 22.05 starts it without its prolog if it returns to a node within two seconds.
         """
         self.site.execute("scontrol", "requeue", self.id)
         self._wait(lambda: self.state == "PENDING", "be pending again")
-        self.site.execute("scontrol", "update", f"job={self.id}", "StartTime=now+3")
+        when = [f"ExcNodeList={away_from}", "StartTime=now"] if away_from else ["StartTime=now+3"]
+        self.site.execute("scontrol", "update", f"job={self.id}", *when)
 
     def cancel(self):
         self.site.as_user("scancel", self.id)
