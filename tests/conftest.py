@@ -119,15 +119,21 @@ def private_store(request):
 
 
 @pytest.fixture
-def adopt(request):
+def show_logs(request):
+    """show_logs(sandbox) returns it, and shows its logs if the test fails."""
+
+    def show(sandbox):
+        request.node.stash.setdefault(SANDBOXES, []).append(sandbox)
+        return sandbox
+
+    return show
+
+
+@pytest.fixture
+def adopt(show_logs):
     """adopt(sandbox) closes it after the test, and shows its logs if the test fails."""
     with contextlib.ExitStack() as stack:
-
-        def adopt(sandbox):
-            request.node.stash.setdefault(SANDBOXES, []).append(sandbox)
-            return stack.enter_context(sandbox)
-
-        yield adopt
+        yield lambda sandbox: stack.enter_context(show_logs(sandbox))
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ RUN_NEEDS := $(BUILD_NEEDS) fusermount3:fuse3 python3:python3
 NETWORK_NEEDS := ip:iproute2 munged:munge
 SLURM_NEEDS := slurmctld:slurmctld slurmd:slurmd sbatch:slurm-client lua5.1:lua5.1 \
 	/usr/include/slurm/spank.h:libslurm-dev
-TEST_NEEDS := $(RUN_NEEDS) $(NETWORK_NEEDS) $(SLURM_NEEDS) cmocka.pc:libcmocka-dev openssl:openssl
+TEST_NEEDS := $(RUN_NEEDS) $(NETWORK_NEEDS) $(SLURM_NEEDS) rsync:rsync cmocka.pc:libcmocka-dev openssl:openssl
 LINT_NEEDS := $(TEST_NEEDS) $(LIBS3_NEEDS) \
 	clang-format:clang-format clang-tidy:clang-tidy shellcheck:shellcheck
 BENCH_NEEDS := $(RUN_NEEDS) $(NETWORK_NEEDS) $(SLURM_NEEDS) s3fs:s3fs
@@ -88,7 +88,7 @@ newer-fuse-programs: tool-fuse
 	+@$(NEWER_FUSE) -s test-programs
 
 test-newer-fuse: newer-fuse-programs ## run the mount's tests against libfuse 3.17 or later
-	+@$(NEWER_FUSE) test PYTEST="-k 'test_mount or test_main_job'"
+	+@$(NEWER_FUSE) test PYTEST="-k 'test_mount or test_main_job or test_outputs_calls'"
 
 bench: ## measure speed and memory; BENCH=--help lists the sections and options
 	@$(SET_UP) apt $(BENCH_NEEDS)

@@ -1,6 +1,5 @@
 """The daemons of one machine, as `shardstage up` starts them."""
 
-import contextlib
 import signal
 
 from . import machine
@@ -66,14 +65,8 @@ class Cluster(Sandbox):
     def signal(self, name, number):
         machine.send_signal(self.pid(name), number)
 
-    @contextlib.contextmanager
     def frozen(self, name):
-        pid = self.pid(name)
-        machine.send_signal(pid, signal.SIGSTOP)
-        try:
-            yield
-        finally:
-            machine.send_signal(pid, signal.SIGCONT)
+        return machine.frozen(self.pid(name))
 
     def wait_for_state(self, name, *states, timeout=30):
         what = f"{name} to be {' or '.join(states)}"

@@ -86,6 +86,15 @@ def send_signal(pid, number):
         os.kill(pid, number)
 
 
+@contextlib.contextmanager
+def frozen(pid):
+    send_signal(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        send_signal(pid, signal.SIGCONT)
+
+
 def exit_cleanly_on_signals():
     """Lets every `with` unwind, so that an interrupted run leaves no daemon or mount behind."""
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):

@@ -1,0 +1,273 @@
+"""What a program that writes an output sees when space runs out or a daemon fails."""
+
+import contextlib
+import grp
+import os
+import pwd
+import random
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from support import needs
+from support.faulty_s3 import is_put
+from support.outputs import SETTINGS, Output, contents, errno_of, opened, write_synced
+from support.shards import MIB
+from support.waiting import wait_until
+
+OLD, NEW = (random.Random(seed).randbytes(MIB + seed) for seed in (3, 4))
+ADA, BOB, EVE = (pwd.getpwnam(name).pw_uid for name in ("daemon", "bin", "sys"))
+HOMES = {"node": {}, "spool": {"view.node": "none"}}
+
+
+@pytest.fixture
+def make_output(make_cluster, bucket, proxy):
+    needs.fuse()
+
+    def make(settings, *options):
+        return Output(make_cluster(*options, env=proxy.env, settings=SETTINGS | settings), bucket)
+
+    return make
+
+
+def save_by_rename(folder, data):
+    with opened(folder / ".tmpXYZ", os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600) as fd:
+        os.ftruncate(fd, len(data))
+        os.write(fd, data)
+        os.fchmod(fd, 0o644)
+        os.fsync(fd)
+        os.rename(folder / ".tmpXYZ", folder / "model")
+
+
+def wait_for_put(proxy):
+    wait_until(lambda: any(map(is_put, proxy.requests)), "an upload to start")
+
+
+def test_a_save_by_rename_during_the_last_ones_upload_leaves_only_the_new(make_output, proxy):
+    output = make_output({})
+    save_by_rename(output.folder, b"oldest")
+    assert output.flushed() == {"model": b"oldest"}
+    proxy.forget()
+
+    with proxy.withheld(is_put):
+        save_by_rename(output.folder, OLD)
+        wait_for_put(proxy)
+        save_by_rename(output.folder, NEW)
+        assert contents(output.folder) == {"model": NEW}
+
+    assert output.flushed() == {"model": NEW}
+
+
+def waits_in_fuse(process):
+    return "request_wait_answer" in Path(f"/proc/{process.pid}/wchan").read_text()
+
+
+def test_open_files_and_datasets_go_on_while_other_calls_wait(make_output, bucket):
+    output = make_output({"view.threads": 2})
+    cluster, folder = output.cluster, output.folder
+    cluster.run("pin", "set", bucket.put_all("set/", {"a.bin": OLD}))
+    dataset = cluster.path("set") / "a.bin"
+    assert dataset.read_bytes() == OLD
+
+    with opened(folder / "model") as fd:
+        cluster.kill("orchestrator")
+        # More than there are threads to wait on, so that some wait in the queue.
+        waiting = [cluster.spawn("mkdir", folder / f"new{number}") for number in range(70)]
+        wait_until(lambda: all(map(waits_in_fuse, waiting)), "the calls to wait")
+
+        os.write(fd, NEW + b"cut")
+        os.ftruncate(fd, len(NEW))
+        os.fsync(fd)
+        assert os.fstat(fd).st_size == len(NEW)
+        assert dataset.read_bytes() == OLD
+        assert output.name in cluster.execute("ls", "-l", cluster.mount).stdout
+        for killed in (waiting[-3:], waiting[1:-3]):
+            for process in killed:
+                process.kill()
+            assert {process.wait(10) for process in killed} == {-9}
+
+        cluster.up()
+        assert waiting[0].wait(30) == 0
+
+    assert output.flushed() == {"model": NEW, "new0/": b""}
+
+
+@pytest.mark.parametrize("home", HOMES)
+def test_calls_fail_at_the_deadline_and_closed_data_is_kept(make_output, home):
+    output = make_output(HOMES[home] | {"view.output_timeout": "500ms"})
+    fd = os.open(output.folder / "model", os.O_WRONLY | os.O_CREAT)
+    os.write(fd, NEW)
+
+    with output.cluster.frozen("orchestrator"):
+        started = time.monotonic()
+        assert errno_of(os.close, fd) == "EIO"
+        assert time.monotonic() - started > 0.4
+        assert errno_of(os.mkdir, output.folder / "model/new") == "EIO"
+
+    assert "did not answer in time" in output.cluster.log("fuse")
+    assert (output.folder / "model").read_bytes() == NEW
+    assert output.flushed() == {"model": NEW}
+
+
+def test_a_writer_goes_on_across_a_restart_of_its_node(make_output):
+    output = make_output({})
+
+    with opened(output.folder / "model") as fd, ThreadPoolExecutor() as pool:
+        os.write(fd, OLD)
+        output.cluster.kill("cache-1")
+        os.write(fd, b"-")
+        synced = pool.submit(os.fsync, fd)
+        output.cluster.up()
+        synced.result()
+        os.write(fd, NEW)
+
+    assert output.flushed() == {"model": OLD + b"-" + NEW}
+
+
+class Saves:
+    """Each method takes a save over the file OLD in `folder` as far as its name says, and returns
+    what the folder may hold if the view dies then."""
+
+    def __init__(self, output, proxy, stack):
+        self.output, self.proxy, self.stack = output, proxy, stack
+        self.folder = output.folder
+
+    def open(self, name):
+        flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
+        return self.stack.enter_context(opened(self.folder / name, flags))
+
+    def stuck(self, *command):
+        """The view dies inside the call, and the orchestrator then finds its question or not."""
+        process = self.output.cluster.spawn("sh", "-c", *command, cwd=self.folder, stdin=-1)
+        assert process.stdout.readline() == "ready\n"
+        self.stack.enter_context(self.output.cluster.frozen("orchestrator"))
+        process.stdin.close()
+        wait_until(lambda: waits_in_fuse(process), "the call to wait")
+
+    def rewrite_begun(self):
+        os.write(self.open("model"), NEW[:1000])
+        return [{"model": OLD}]
+
+    def rewrite_synced(self):
+        fd = self.open("model")
+        os.write(fd, NEW)
+        os.fsync(fd)
+        os.write(fd, b"unsynced")
+        return [{"model": NEW}, {"model": NEW + b"unsynced"}]
+
+    def temporary_written(self):
+        os.write(self.open("tmp"), NEW)
+        return [{"model": OLD, "tmp": data} for data in (b"", NEW)]
+
+    def synced_without_the_orchestrator(self):
+        fd = self.open("tmp")
+        self.output.cluster.kill("orchestrator")
+        os.write(fd, NEW)
+        os.fsync(fd)
+        return [{"model": OLD, "tmp": NEW}]
+
+    def inside_rename(self):
+        write_synced(self.folder / "tmp", NEW)
+        self.stuck("echo ready; read line; exec mv tmp model")
+        return [{"model": OLD, "tmp": NEW}, {"model": NEW}]
+
+    def renamed_while_open(self):
+        fd = self.open("tmp")
+        os.write(fd, NEW)
+        os.fsync(fd)
+        os.rename(self.folder / "tmp", self.folder / "model")
+        return [{"model": NEW}]
+
+    def inside_upload(self):
+        self.proxy.forget()
+        self.stack.enter_context(self.proxy.withheld(is_put))
+        (self.folder / "model").write_bytes(NEW)
+        wait_for_put(self.proxy)
+        return [{"model": NEW}]
+
+
+STEPS = [
+    Saves.rewrite_begun,
+    Saves.rewrite_synced,
+    Saves.temporary_written,
+    Saves.synced_without_the_orchestrator,
+    Saves.inside_rename,
+    Saves.renamed_while_open,
+    Saves.inside_upload,
+]
+
+
+@pytest.mark.parametrize("home", HOMES)
+def test_killing_the_view_at_any_step_of_a_save_loses_no_synced_byte(make_output, proxy, home):
+    first = make_output(HOMES[home])
+    cluster, allowed = first.cluster, {}
+
+    for step in STEPS:
+        output = Output(cluster, first.store)
+        (output.folder / "model").write_bytes(OLD)
+        assert output.flushed() == {"model": OLD}
+        with contextlib.ExitStack() as stack:
+            allowed[step.__name__, output] = step(Saves(output, proxy, stack))
+            cluster.kill("fuse")
+        cluster.up()
+
+    for (name, output), outcomes in allowed.items():
+
+        def settled(output=output, outcomes=outcomes):
+            return output.flushed() == contents(output.folder) in outcomes
+
+        wait_until(settled, f"a right result after {name}")
+        (output.folder / "model").write_bytes(b"again")
+
+
+def fill(path, limit=64 * MIB):
+    """Returns the bytes written, and the name of the error that ended it."""
+    with opened(path) as fd:
+        for size in range(0, limit, MIB):
+            if error := errno_of(os.write, fd, OLD[:MIB]):
+                return size, error
+    return limit, None
+
+
+def test_writers_wait_for_uploads_and_get_enospc_when_none_can_finish(make_output, proxy, scratch):
+    output = make_output({"cache.output_wait": "1s"}, "--cache", f"{scratch}/cache:32M")
+
+    for number in range(5):
+        assert fill(output.folder / f"step{number}", 10 * MIB) == (10 * MIB, None)
+    output.flushed()
+    with proxy.withheld(is_put):
+        assert fill(output.folder / "waiting", 10 * MIB) == (10 * MIB, None)
+        size, error = fill(output.folder / "more")
+        assert error == "ENOSPC" and size <= 6 * MIB
+        assert errno_of(os.truncate, output.folder / "more", 1 << 30) == "ENOSPC"
+
+    stored = output.flushed()
+    assert (stored["waiting"], stored["more"]) == (OLD[:MIB] * 10, OLD[:MIB] * (size // MIB))
+
+
+def test_rules_modes_and_quota_decide_who_writes(make_cluster, bucket):
+    needs.root()
+    needs.fuse()
+    staff = grp.getgrnam("staff").gr_gid
+    rules = [("allow", "daemon"), ("allow", "bin"), ("allow", "@staff")]
+    rules += [("allow_write", "daemon"), ("allow_write", "@staff")]
+    options = [f"--set=store.default.{key}={who} {bucket.url('runs/')}" for key, who in rules]
+    cluster = make_cluster(*options, "--set=quota.daemon.bytes=8M", store=bucket)
+    output = Output(cluster, bucket, uid=ADA)
+
+    def complaint(script, uid, groups=()):
+        command = ["sh", "-ec", f"cd {output.folder}; {script}"]
+        return cluster.execute(*command, uid=uid, groups=groups, expect=None).stderr
+
+    assert complaint("mkdir -m 777 open; echo a >open/a; chmod 666 open/a; echo b >b", ADA) == ""
+    assert complaint("cat open/a b; ls open", BOB) == ""
+    for change in ("echo >>open/a", "echo >open/b", "rm open/a", "mv open/a open/b", "mkdir c"):
+        assert "Permission denied" in complaint(change, BOB)
+    assert "can't cd" in complaint("cat b", EVE)
+    assert complaint("echo >>open/a; echo c >c", EVE, [staff]) == ""
+    assert "Permission denied" in complaint("echo >>b", EVE, [staff])
+    assert (output.folder / "c").stat().st_uid == EVE
+    assert "Disk quota exceeded" in complaint("head -c 9M /dev/zero >big", ADA)
+    assert 7 * MIB <= (output.folder / "big").stat().st_size <= 8 * MIB
