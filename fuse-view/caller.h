@@ -22,5 +22,8 @@ bool stg_caller_may_write(struct stg_caller *caller, const struct stg_known_outp
  * any signal interrupts, and failing a page fault for one would raise SIGBUS. */
 bool stg_caller_is_dying(fuse_req_t request);
 
+/* Whether that thread still runs, in another process than the caller's. */
+bool stg_caller_is_apart(fuse_req_t request, pid_t thread);
+
 /* Whether the caller is closing its files on the way out, when no signal reaches it any more. */
 bool stg_caller_is_exiting(fuse_req_t request);

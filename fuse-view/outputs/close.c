@@ -124,7 +124,7 @@ int stg_sync(struct stg_call *call)
     return rc;
 }
 
-static bool has_news(struct stg_call *call)
+static bool has_news(struct stg_call *call, pid_t *sole_author)
 {
     STG_HOLD(&call->outputs->lock);
     const struct stg_handle *handle =
@@ -132,14 +132,23 @@ static bool has_news(struct stg_call *call)
     if (!handle || !handle->writes || !stg_file_hold_locked(call, false))
         return false;
     const struct stg_file *file = call->file;
+    *sole_author = file->mapped ? 0 : handle->author;
     return file->changed || file->mapped || file->commit.request || call->local->busy;
+}
+
+/* A child that merely inherited the descriptor closes it at exec or exit. That must not publish half
+ * of its parent's file, nor wait for the orchestrator. */
+static bool must_share(struct stg_call *call)
+{
+    pid_t author = 0;
+    return has_news(call, &author) && !(author && stg_caller_is_apart(call->request, author));
 }
 
 /* close returns before RELEASE is sent, so this is what other hosts rely on. */
 void stg_output_flush(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
 {
     struct stg_call *call = stg_call_new_or_grant(request, id, info);
-    if (call && !has_news(call))
+    if (call && !must_share(call))
         stg_call_end(call, 0);
     else
         stg_call_submit(call, STG_DUTY_NAMES, stg_share);

@@ -145,9 +145,8 @@ static int plan_write(struct stg_call *call)
 {
     const struct stg_file *file = call->file;
     STG_HOLD(&call->outputs->lock);
-    const struct stg_handle *handle =
-        stg_ledger_find(call->outputs->ledger, STG_HANDLES, call->info.fh);
-    if (!handle || !handle->writes)
+    const struct stg_handle *handle = stg_file_handle_for_change(call);
+    if (!handle)
         return -EBADF;
     place_append(call);
     return (stg_room_suffices(file, call->offset + call->size) ? 0 : NEEDS_ROOM) |
@@ -177,6 +176,8 @@ static int serve_fallocate(struct stg_call *call)
     int mode = (int)call->mode;
     if (mode & ~(FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE))
         return -EOPNOTSUPP;
+    if (!stg_file_may_change(call))
+        return -EBADF;
     uint64_t end = call->offset + call->size;
     int rc = mode & FALLOC_FL_PUNCH_HOLE ? 0 : stg_room_make(call, end);
     if (rc < 0 || mode == FALLOC_FL_KEEP_SIZE)

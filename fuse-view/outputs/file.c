@@ -92,6 +92,22 @@ void stg_file_set_mtime(struct stg_file *file, int64_t mtime_ns)
     file->stamped_ns = stg_wall_ns();
 }
 
+struct stg_handle *stg_file_handle_for_change(struct stg_call *call)
+{
+    struct stg_handle *handle = stg_ledger_find(call->outputs->ledger, STG_HANDLES, call->info.fh);
+    if (!handle || !handle->writes || !stg_file_hold_locked(call, false))
+        return NULL;
+    if (handle->author != call->caller.pid)
+        handle->author = 0;
+    return handle;
+}
+
+bool stg_file_may_change(struct stg_call *call)
+{
+    STG_HOLD(&call->outputs->lock);
+    return stg_file_handle_for_change(call) != NULL;
+}
+
 void stg_file_note_change(struct stg_file *file, uint64_t offset, uint64_t end)
 {
     file->changed = true;

@@ -20,6 +20,10 @@ void stg_turn_end(struct stg_call *call);
 STG_DEFINE_AUTO(struct stg_call *, stg_turn_end)
 #define STG_AUTO_TURN STG_AUTO(stg_turn_endp)
 
+/* The call's handle, for a change that it is about to make; NULL if it may not. Under the lock. */
+struct stg_handle *stg_file_handle_for_change(struct stg_call *call);
+bool stg_file_may_change(struct stg_call *call); /* the same; it takes the lock */
+
 /* The bytes from offset on may have changed, and the file is now at least `end` long. Under the
  * lock. */
 void stg_file_note_change(struct stg_file *file, uint64_t offset, uint64_t end);

@@ -158,6 +158,7 @@ static int add_handle(struct stg_call *call, int32_t *backing_id)
     bool lone = (info->flags & O_ACCMODE) == O_WRONLY && file->opens == 1;
     handle->request = call->number;
     handle->file = file->record.id;
+    handle->author = call->caller.pid;
     handle->writes = writes(call);
     handle->pages = !file->backing_id && !lone;
     file->paging += handle->pages;

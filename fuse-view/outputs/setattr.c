@@ -29,7 +29,7 @@ static int resize(struct stg_call *call)
 {
     if (!call->info.fh)
         return truncate_by_path(call);
-    return stg_file_hold(call, false) ? stg_room_resize(call, (uint64_t)call->values.st_size)
+    return stg_file_may_change(call) ? stg_room_resize(call, (uint64_t)call->values.st_size)
                                       : -EBADF;
 }
 

@@ -148,6 +148,7 @@ class Saves:
 
     def rewrite_begun(self):
         os.write(self.open("model"), NEW[:1000])
+        self.output.cluster.execute("true")  # which closes its own copy of the descriptor
         return [{"model": OLD}]
 
     def rewrite_synced(self):
