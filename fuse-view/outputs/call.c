@@ -98,6 +98,9 @@ static void complain(struct stg_call *call, int code)
 
 void stg_call_end(struct stg_call *call, int rc)
 {
+    /* After any other error from a lookup, the kernel would drop the name for everyone. */
+    if (rc == -EIO && call->killed)
+        rc = -EINTR;
     if (rc < 0)
         complain(call, -rc);
     if (rc == -EIO && call->request && call->inode && stg_now_ms() >= call->deadline_ms)
@@ -149,16 +152,15 @@ void stg_call_submit(struct stg_call *call, enum stg_duty duty, stg_serve *serve
 bool stg_call_abandoned(struct stg_call *call)
 {
     int64_t now_ms = stg_now_ms();
-    if (call->outputs->stopping)
+    if (call->outputs->stopping || call->killed)
         return true;
     if (!call->request || now_ms - call->checked_ms < CHECK_INTERVAL_MS)
         return false;
-    bool gone = stg_caller_is_dying(call->request) ||
-                (call->outputs->silent_ms && now_ms - call->started_ms > EXITING_WAIT_MS &&
-                 stg_caller_is_exiting(call->request));
-    if (!gone)
-        call->checked_ms = now_ms;
-    return gone;
+    call->checked_ms = now_ms;
+    call->killed = stg_caller_is_dying(call->request) ||
+                   (call->outputs->silent_ms && now_ms - call->started_ms > EXITING_WAIT_MS &&
+                    stg_caller_is_exiting(call->request));
+    return call->killed;
 }
 
 bool stg_call_pause(struct stg_call *call)

@@ -25,6 +25,7 @@ struct stg_call {
     int64_t checked_ms;  /* when the caller was last looked at */
     int64_t asked_ms;    /* when the orchestrator was last asked */
     int64_t started_ms;
+    bool killed; /* its caller */
     struct stg_error err;
 
     uint64_t output;

@@ -136,8 +136,8 @@ static bool has_news(struct stg_call *call, pid_t *sole_author)
     return file->changed || file->mapped || file->commit.request || call->local->busy;
 }
 
-/* A child that merely inherited the descriptor closes it at exec or exit. That must not publish half
- * of its parent's file, nor wait for the orchestrator. */
+/* A child that merely inherited the descriptor closes it at exec or exit. That must not publish
+ * half of its parent's file, nor wait for the orchestrator. */
 static bool must_share(struct stg_call *call)
 {
     pid_t author = 0;

@@ -30,7 +30,7 @@ static int resize(struct stg_call *call)
     if (!call->info.fh)
         return truncate_by_path(call);
     return stg_file_may_change(call) ? stg_room_resize(call, (uint64_t)call->values.st_size)
-                                      : -EBADF;
+                                     : -EBADF;
 }
 
 static struct stg_attr changed_attr(const struct stg_call *call)

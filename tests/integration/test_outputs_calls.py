@@ -108,7 +108,9 @@ def test_the_calls_of_pythons_library_work(output):
     assert errno_of(os.setxattr, first, "user.a", b"b") == "ENOTSUP"
     assert errno_of(os.mkdir, output.folder / ("n" * 256)) == "ENAMETOOLONG"
     assert errno_of(os.truncate, first, 1 << 60) == "EFBIG"
-    assert sorted(output.flushed()) == sorted(os.listdir(output.folder)) == ["first", "node", "second"]
+    assert (
+        sorted(output.flushed()) == sorted(os.listdir(output.folder)) == ["first", "node", "second"]
+    )
 
 
 def test_locks_exclude_other_processes_on_the_host(output):
@@ -175,7 +177,10 @@ def test_objects_that_the_prefix_held_can_be_read_changed_and_moved(shared_clust
     output = Output(shared_cluster, bucket, files=files)
     folder = output.folder
 
-    with open(folder / "big", "rb") as file, mmap.mmap(file.fileno(), 0, mmap.MAP_PRIVATE) as mapped:
+    with (
+        open(folder / "big", "rb") as file,
+        mmap.mmap(file.fileno(), 0, mmap.MAP_PRIVATE) as mapped,
+    ):
         assert mapped[:] == DATA
     with open(folder / "sub/grown", "rb") as reader, open(folder / "sub/grown", "ab") as writer:
         writer.write(b"more")

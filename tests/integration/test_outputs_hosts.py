@@ -64,7 +64,10 @@ def test_what_one_host_has_closed_or_renamed_the_others_see_before_any_upload(si
 def test_an_open_file_keeps_its_bytes_when_another_host_replaces_it(output):
     (output.on("n1") / "model").write_bytes(BIG)
 
-    with open(output.on("n1") / "model", "rb") as near, open(output.on("n2") / "model", "rb") as far:
+    with (
+        open(output.on("n1") / "model", "rb") as near,
+        open(output.on("n2") / "model", "rb") as far,
+    ):
         (output.on("bare") / "model").write_bytes(b"new")
 
         assert [(output.on(host) / "model").read_bytes() for host in HOSTS] == [b"new"] * 3
@@ -156,7 +159,9 @@ def test_hosts_that_restart_from_the_store_fetch_the_checkpoint_once(site):
     before = site.network["s3"].sent_bytes("control")
 
     with ThreadPoolExecutor(6) as pool:
-        read = set(pool.map(lambda host: (output.on(host) / "model").read_bytes() == BIG, HOSTS * 2))
+        read = set(
+            pool.map(lambda host: (output.on(host) / "model").read_bytes() == BIG, HOSTS * 2)
+        )
 
     assert read == {True}
     assert site.network["s3"].sent_bytes("control") - before < 1.2 * len(BIG)

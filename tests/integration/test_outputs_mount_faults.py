@@ -70,11 +70,12 @@ def test_open_files_and_datasets_go_on_while_other_calls_wait(make_output, bucke
     cluster.run("pin", "set", bucket.put_all("set/", {"a.bin": OLD}))
     dataset = cluster.path("set") / "a.bin"
     assert dataset.read_bytes() == OLD
+    (folder / "sub").mkdir()
 
     with opened(folder / "model") as fd:
         cluster.kill("orchestrator")
         # More than there are threads to wait on, so that some wait in the queue.
-        waiting = [cluster.spawn("mkdir", folder / f"new{number}") for number in range(70)]
+        waiting = [cluster.spawn("mkdir", folder / f"sub/{number}") for number in range(70)]
         wait_until(lambda: all(map(waits_in_fuse, waiting)), "the calls to wait")
 
         os.write(fd, NEW + b"cut")
@@ -91,7 +92,7 @@ def test_open_files_and_datasets_go_on_while_other_calls_wait(make_output, bucke
         cluster.up()
         assert waiting[0].wait(30) == 0
 
-    assert output.flushed() == {"model": NEW, "new0/": b""}
+    assert output.flushed() == {"model": NEW, "sub/0/": b""}
 
 
 @pytest.mark.parametrize("home", HOMES)

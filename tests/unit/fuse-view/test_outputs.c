@@ -135,7 +135,10 @@ static void a_pool_keeps_to_its_limits_and_drops_what_is_abandoned(void **state)
     struct chore chores[STG_COUNT(outcomes)];
     for (size_t i = 0; i < STG_COUNT(chores); i++) {
         chores[i] = (struct chore){ .task = { run_chore, is_abandoned, drop_chore, { 0 } },
-                                    &started, &may_end, i <= 2, "refused" };
+                                    &started,
+                                    &may_end,
+                                    i <= 2,
+                                    "refused" };
         assert_int_equal(stg_pool_submit(pool, &chores[i].task), i < 4);
         if (i < 2)
             sem_wait(&started);
