@@ -44,6 +44,9 @@ static int run(struct cli *cli, struct stg_error *err)
         cli_print_json(flush.reply);
     if (rc < 0)
         return rc;
+    if (!stg_json_bool(flush.reply, "found"))
+        return stg_fail(err, ENOENT, "name a folder, or the whole output", "%s has no folder %s",
+                        ref.name, folder);
     if (!cli->json)
         cli_say("%s is in the store", cli->args.operands[0]);
     if (stg_json_int(flush.reply, "open_files") > 0)

@@ -17,9 +17,10 @@ struct watch {
     struct cli_flush *flush;
     struct cli_meter meter;
     struct stg_error trouble; /* that may pass; its code is 0 while there is none */
-    /* When the first came since a byte was uploaded, or 0. A failure shows only between attempts.
+    /* When the first came since a file arrived, or 0. A failure shows only between attempts.
      */
     int64_t troubled_ms;
+    int64_t left_bytes;
     int64_t deadline_ms, next_line_ms;
     char remark[sizeof((struct stg_error *)0)->cause]; /* as last shown */
 };
@@ -80,9 +81,11 @@ static void measure(struct watch *watch)
 {
     int64_t left_bytes = stg_json_int(watch->flush->reply, "unflushed_bytes");
     int64_t total_bytes = STG_MAX(watch->meter.total_bytes, left_bytes);
-    int64_t done_bytes = total_bytes - left_bytes;
-    if (done_bytes != watch->meter.latest.bytes)
+    int64_t done_bytes = total_bytes - left_bytes +
+                         STG_MIN(stg_json_int(watch->flush->reply, "sent_bytes"), left_bytes);
+    if (left_bytes < watch->left_bytes)
         watch->troubled_ms = 0;
+    watch->left_bytes = left_bytes;
     if (watch->trouble.code && !watch->troubled_ms)
         watch->troubled_ms = stg_now_ms();
     cli_meter_update(&watch->meter, stg_now_ms(), done_bytes, total_bytes, false);

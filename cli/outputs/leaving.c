@@ -57,8 +57,8 @@ static void flush_all(struct cli *cli, int64_t deadline_ms)
                                    .timeout_ms = STG_MAX(deadline_ms - stg_now_ms(), 0) };
         STG_AUTO_FREE char *waiting = cli_unflushed_text(output);
         struct stg_error ignored;
-        cli_note("uploading %s of %s first; `shardstage down --no-wait` does not", waiting,
-                 flush.name);
+        cli_note("waiting for the upload of %s (%s); `shardstage down --no-wait` does not",
+                 flush.name, waiting);
         cli_flush_wait(cli, &flush, &ignored);
     }
 }

@@ -4,6 +4,7 @@
 #include "http/fields.h"
 #include "outputs/describe.h"
 #include "outputs/flush.h"
+#include "outputs/tree.h"
 #include "routes/target.h"
 #include "shardstage/system.h"
 #include "shardstage/text.h"
@@ -41,6 +42,21 @@ static json_t *describe_wait(struct stg_outputs *outputs, int64_t output)
             return json_sprintf("node %s, which is down", node->name);
     }
     return any_up ? NULL : json_string("a cache node");
+}
+
+/* The part of unflushed_bytes that running uploads have sent. */
+static json_int_t count_sent(struct stg_outputs *outputs, int64_t output)
+{
+    const struct stg_cluster *cluster = &outputs->catalog->cluster;
+    json_int_t bytes = 0;
+    for (size_t i = 0; i < cluster->count; i++) {
+        const struct stg_blob_contact *contact = &cluster->nodes[i]->contact.blobs;
+        for (size_t j = 0; j < STG_COUNT(contact->sending) && contact->sending[j].order; j++)
+            bytes += stg_db_number(
+                outputs->db, "SELECT min(size, ?) FROM blob_orders WHERE id = ? AND output = ?",
+                contact->sending[j].bytes, contact->sending[j].order, output);
+    }
+    return bytes;
 }
 
 static int find_output(struct stg_service *service, struct stg_call *call, bool overwrite,
@@ -89,6 +105,10 @@ int stg_route_output_flush(struct stg_service *service, struct stg_call *call,
                                                   flush.mark ? json_integer(flush.mark) : NULL,
                                                   "waiting_for", waiting_for, "error",
                                                   failed ? stg_json_from_error(&error) : NULL));
+    struct stg_inode inode;
+    json_object_update_new(
+        call->reply, json_pack("{s:I, s:b}", "sent_bytes", count_sent(outputs, output.id), "found",
+                               !*folder || stg_tree_resolve(outputs, output.id, folder, &inode)));
     bool retrying = pending && stg_flush_check(outputs, &flush, false, &error) < 0;
     json_object_set_new(call->reply, "retrying",
                         retrying ? stg_json_from_error(&error) : json_null());

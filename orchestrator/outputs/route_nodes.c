@@ -61,6 +61,15 @@ static void take_results(struct stg_outputs *outputs, struct stg_node *node, con
     }
 }
 
+static void take_progress(struct stg_blob_contact *contact, const json_t *sending)
+{
+    for (size_t i = 0; i < STG_COUNT(contact->sending); i++) {
+        const json_t *upload = json_array_get(sending, i);
+        contact->sending[i] = (struct stg_sending){ stg_json_int(upload, "order"),
+                                                    (int64_t)bytes_of(upload, "bytes") };
+    }
+}
+
 static void take_reports(struct stg_outputs *outputs, struct stg_node *node, const json_t *body)
 {
     struct stg_blob_contact *contact = &node->contact.blobs;
@@ -159,6 +168,7 @@ int stg_route_node_outputs(struct stg_service *service, struct stg_call *call,
     contact->holding = take_drives(service->catalog, node, json_object_get(body, "drives"));
     take_results(outputs, node, json_object_get(body, "results"));
     take_reports(outputs, node, body);
+    take_progress(contact, json_object_get(body, "sending"));
     json_object_del(body, "blobs");
     json_object_del(body, "results");
     call->mark = node->id;

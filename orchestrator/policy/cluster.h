@@ -57,6 +57,10 @@ struct stg_blob_contact {
     uint64_t reserved_bytes; /* as it was last told */
     bool holding;            /* it has blobs, or writers who wait */
     bool has_orders;
+    struct stg_sending {
+        int64_t order; /* 0 for none */
+        int64_t bytes;
+    } sending[4]; /* how far its large uploads have come */
 };
 
 /* What is known from a node's calls since this process started. */

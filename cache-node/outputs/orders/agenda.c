@@ -31,6 +31,7 @@ struct item {
     enum lane lane;
     int64_t not_before_ms;
     _Atomic bool cancelled;
+    _Atomic uint64_t sent_bytes;
     bool succeeded;
     json_t *result;
 };
@@ -182,7 +183,8 @@ static void run(struct stg_agenda *agenda, struct stg_bench *bench, struct item 
     if (!TAILQ_EMPTY(&agenda->lists[QUEUED]))
         stg_crew_call(&agenda->crew);
     pthread_mutex_unlock(&agenda->lock);
-    int rc = stg_errand_run(bench, &item->errand, &item->cancelled, &result, &error);
+    int rc =
+        stg_errand_run(bench, &item->errand, &item->cancelled, &item->sent_bytes, &result, &error);
     pthread_mutex_lock(&agenda->lock);
     if (result.unfinished)
         agenda->sweep_ms = STG_MIN(agenda->sweep_ms, stg_now_ms() + LATER_SWEEP_MS);
@@ -335,6 +337,19 @@ json_t *stg_agenda_results(struct stg_agenda *agenda, size_t max)
          item = TAILQ_NEXT(item, link), max--)
         json_array_append(results, item->result);
     return results;
+}
+
+json_t *stg_agenda_progress(struct stg_agenda *agenda)
+{
+    STG_LOCKED(&agenda->lock);
+    json_t *progress = json_array();
+    const struct item *item;
+    TAILQ_FOREACH (item, &agenda->lists[RUNNING], link)
+        if (item->lane == LARGE)
+            json_array_append_new(progress,
+                                  json_pack("{s:I, s:I}", "order", (json_int_t)item->errand.number,
+                                            "bytes", (json_int_t)item->sent_bytes));
+    return progress;
 }
 
 void stg_agenda_delivered(struct stg_agenda *agenda, size_t count)

@@ -24,7 +24,8 @@ void stg_agenda_take_orders(struct stg_agenda *agenda, const json_t *orders);
 /* The oldest results. They stay until it is told that so many have been delivered. */
 json_t *stg_agenda_results(struct stg_agenda *agenda, size_t max);
 void stg_agenda_delivered(struct stg_agenda *agenda, size_t count);
-size_t stg_agenda_count(struct stg_agenda *agenda); /* of errands and undelivered results */
+json_t *stg_agenda_progress(struct stg_agenda *agenda); /* of the large uploads that run */
+size_t stg_agenda_count(struct stg_agenda *agenda);     /* of errands and undelivered results */
 
 /* Call it while the orchestrator's orders are arriving. From time to time it aborts the uploads
  * that the journal knows and no order wants. */

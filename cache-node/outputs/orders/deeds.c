@@ -20,7 +20,7 @@ struct work {
     const _Atomic bool *cancelled;
     struct stg_snapshot snapshot;
     int fd;
-    uint64_t sent_bytes;
+    _Atomic uint64_t *sent_bytes;
     bool journalled;
     struct stg_link *link;
     /* An unfinished upload to the same key that the journal knows. */
@@ -73,8 +73,8 @@ static int64_t await_credit(const struct work *work, size_t bytes, int64_t slack
 static int64_t on_sent(void *context, size_t bytes)
 {
     struct work *work = context;
-    work->sent_bytes += bytes;
-    if (work->sent_bytes <= work->snapshot.record.size && !work->workshop->troubled)
+    *work->sent_bytes += bytes;
+    if (*work->sent_bytes <= work->snapshot.record.size && !work->workshop->troubled)
         stg_vault_note_progress(work->workshop->vault);
     return await_credit(work, bytes, PAUSE_MAX_MS);
 }
@@ -255,14 +255,16 @@ static int restore(struct work *work, struct stg_error *err)
 }
 
 int stg_errand_run(struct stg_bench *bench, const struct stg_errand *errand,
-                   const _Atomic bool *cancelled, struct stg_upload_result *result,
-                   struct stg_error *err)
+                   const _Atomic bool *cancelled, _Atomic uint64_t *sent_bytes,
+                   struct stg_upload_result *result, struct stg_error *err)
 {
     struct stg_vault *vault = bench->workshop->vault;
     STG_AUTO(work_clear)
-    struct work work = {
-        .workshop = bench->workshop, .errand = errand, .cancelled = cancelled, .fd = -1
-    };
+    struct work work = { .workshop = bench->workshop,
+                         .errand = errand,
+                         .cancelled = cancelled,
+                         .sent_bytes = sent_bytes,
+                         .fd = -1 };
     *result = (struct stg_upload_result){ 0 };
     switch (errand->deed) {
     case STG_DO_REPLICATE:

@@ -24,7 +24,8 @@ struct stg_bench {
 
 void stg_bench_clear(struct stg_bench *bench);
 
-/* Blocks until it is done, or soon after *cancelled is set. Not for a cancel. */
+/* Blocks until it is done, or soon after *cancelled is set. Not for a cancel. It adds what
+ * it sends to the store to *sent_bytes. */
 int stg_errand_run(struct stg_bench *bench, const struct stg_errand *errand,
-                   const _Atomic bool *cancelled, struct stg_upload_result *result,
-                   struct stg_error *err);
+                   const _Atomic bool *cancelled, _Atomic uint64_t *sent_bytes,
+                   struct stg_upload_result *result, struct stg_error *err);

@@ -64,11 +64,12 @@ static json_t *compose(struct stg_liaison *liaison)
     liaison->caller.quiet = json_array_size(blobs) + json_array_size(results) == 0;
     /* A held call cannot carry news, so only a quiet node lets the orchestrator hold it. */
     liaison->holding = !inventory && stg_now_ms() - liaison->active_ms > ACTIVE_MS;
-    return json_pack("{s:i, s:I, s:I, s:i, s:s?, s:o, s:o, s:o}", "protocol", PROTOCOL, "boot",
+    return json_pack("{s:i, s:I, s:I, s:i, s:s?, s:o, s:o, s:o, s:o}", "protocol", PROTOCOL, "boot",
                      (json_int_t)liaison->caller.boot, "session",
                      (json_int_t)liaison->caller.session, "wait_ms", liaison->holding ? HOLD_MS : 0,
                      "inventory", inventory, "drives", stg_vault_describe_drives(liaison->vault),
-                     "blobs", blobs, "results", results);
+                     "blobs", blobs, "results", results, "sending",
+                     stg_agenda_progress(liaison->agenda));
 }
 
 static void take_reply(struct stg_liaison *liaison, const json_t *reply)
