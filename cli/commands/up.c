@@ -3,6 +3,7 @@
 #include "local/places.h"
 #include "local/settings.h"
 #include "local/summary.h"
+#include "outputs/leaving.h"
 #include "paths.h"
 
 #include "shardstage/system.h"
@@ -15,7 +16,7 @@ struct change {
     char *before; /* NULL if there was none */
     char *after;
     struct cli_ini ini;
-    struct stg_strings folders_before; /* of the cache */
+    struct stg_strings folders_left; /* of the cache, by this change */
 };
 
 static void change_clear(struct change *change)
@@ -24,7 +25,7 @@ static void change_clear(struct change *change)
     free(change->before);
     free(change->after);
     cli_ini_clear(&change->ini);
-    stg_strings_clear(&change->folders_before);
+    stg_strings_clear(&change->folders_left);
 }
 
 static void drop_line_number(struct stg_error *err, size_t path_length)
@@ -71,6 +72,15 @@ static int adopt_slurm_conf(struct cli_ini *ini, struct stg_error *err)
     return 0;
 }
 
+static void find_folders_left(struct change *change, const struct stg_strings *before)
+{
+    STG_AUTO(stg_strings_clear) struct stg_strings after = { 0 };
+    cli_settings_cache_folders(&change->ini, &after);
+    for (size_t i = 0; i < before->count; i++)
+        if (!cli_strings_contain(&after, before->items[i]))
+            stg_strings_add(&change->folders_left, before->items[i]);
+}
+
 static int plan(const struct cli_args *args, const char *dir, struct change *change,
                 struct stg_error *err)
 {
@@ -82,12 +92,14 @@ static int plan(const struct cli_args *args, const char *dir, struct change *cha
     cli_ini_parse(&change->ini, change->before ? change->before : "");
     const char *mount = cli_ini_get(&change->ini, "view", "mount", 0);
     STG_AUTO_FREE char *old_mount = stg_copy(mount ? mount : "");
-    cli_settings_cache_folders(&change->ini, &change->folders_before);
+    STG_AUTO(stg_strings_clear) struct stg_strings folders = { 0 };
+    cli_settings_cache_folders(&change->ini, &folders);
     rc = cli_settings_apply(&change->ini, dir, args, err);
     if (rc == 0)
         rc = adopt_slurm_conf(&change->ini, err);
     if (rc < 0)
         return rc;
+    find_folders_left(change, &folders);
     change->after = cli_ini_text(&change->ini);
     STG_AUTO(stg_config_releasep) struct stg_config *config = NULL;
     struct stg_config_request request = { .path = change->path, .text = change->after };
@@ -125,13 +137,9 @@ static void undo(struct cli *cli, const struct cli_fleet *failed, const struct c
 
 static void tell_folders_left(const struct change *change)
 {
-    STG_AUTO(stg_strings_clear) struct stg_strings folders = { 0 };
-    cli_settings_cache_folders(&change->ini, &folders);
-    for (size_t i = 0; i < change->folders_before.count; i++) {
-        const char *folder = change->folders_before.items[i];
-        if (!cli_strings_contain(&folders, folder))
-            cli_note("no longer caching in %s; delete its objects/ to free the space", folder);
-    }
+    for (size_t i = 0; i < change->folders_left.count; i++)
+        cli_note("no longer caching in %s; delete its objects/ to free the space",
+                 change->folders_left.items[i]);
 }
 
 /* The daemons do not run in the caller's folder. */
@@ -164,6 +172,8 @@ static int run(struct cli *cli, struct stg_error *err)
         return lock;
     STG_AUTO(change_clear) struct change change = { 0 };
     rc = plan(&cli->args, dir, &change, err);
+    for (size_t i = 0; rc == 0 && i < change.folders_left.count; i++)
+        rc = cli_outputs_check_parting(cli, dir, change.folders_left.items[i], err);
     if (rc == 0 && differs(&change))
         rc = stg_write_file(change.path, change.after, strlen(change.after), 0644, err);
     if (rc < 0)

@@ -83,6 +83,24 @@ int cli_outputs_leave(struct cli *cli, const char *dir, int64_t timeout_ms, json
     return 0;
 }
 
+int cli_outputs_check_parting(struct cli *cli, const char *dir, const char *folder,
+                              struct stg_error *err)
+{
+    STG_AUTO_FREE char *blobs = stg_format("%s/outputs", folder);
+    if (access(blobs, F_OK) < 0)
+        return 0;
+    STG_AUTO_JSON json_t *totals = connect_to(cli, dir) ? ask_totals(cli) : NULL;
+    if (!totals)
+        cli_warn("%s may hold files that are not uploaded yet; if `shardstage status` shows any, "
+                 "go back to that folder and flush",
+                 blobs);
+    if (!cli_has_unflushed(totals))
+        return 0;
+    STG_AUTO_FREE char *waiting = cli_unflushed_text(totals);
+    return stg_fail(err, EBUSY, "run `shardstage flush NAME` for each output first",
+                    "cannot give up the cache in %s with %s not uploaded yet", folder, waiting);
+}
+
 void cli_outputs_warn_left(const json_t *left)
 {
     if (!is_waiting(left))

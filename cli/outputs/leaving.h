@@ -1,4 +1,4 @@
-/* leaving.h - what `down` does about data that is not uploaded yet. */
+/* leaving.h - what `down` and `up` do about data that is not uploaded yet. */
 #pragma once
 
 #include "cli.h"
@@ -8,5 +8,9 @@
  * only with ECANCELED, on Ctrl-C. */
 int cli_outputs_leave(struct cli *cli, const char *dir, int64_t timeout_ms, json_t **left,
                       struct stg_error *err);
+
+/* Fails with EBUSY if the daemons in dir have data waiting, which may be in that cache folder. */
+int cli_outputs_check_parting(struct cli *cli, const char *dir, const char *folder,
+                              struct stg_error *err);
 
 void cli_outputs_warn_left(const json_t *left);

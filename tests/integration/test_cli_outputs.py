@@ -112,6 +112,7 @@ def test_down_uploads_first_or_says_what_is_left_for_the_next_up(make, proxy, bu
     cluster.up()
     proxy.fail(403, "AccessDenied", when=is_put)
     (run.folder / "two").write_bytes(DATA)
+    assert "flush" in cluster.up("--cache", cluster.root / "other", expect=1).stderr
     stopped = cluster.down("--json")
     assert "not uploaded yet: 300.0 KiB in 1 file" in stopped.stderr and "denied" in stopped.stderr
     assert '"unflushed_bytes": 307200' in stopped.stdout and not cluster.pids()
