@@ -95,6 +95,12 @@ bench: ## measure speed and memory; BENCH=--help lists the sections and options
 	@$(MAKE) $(AGAIN) -s tool-rivals tool-python all $(TEST_TOOLS) tool-minio
 	@$(WITH_TOOLS) python3 -m bench --json $(BUILD)/bench.json $(BENCH)
 
+.PHONY: soak
+soak: ## check every byte on four nodes through 1,000 faults; SOAK=--help lists the options
+	@$(SET_UP) apt $(RUN_NEEDS) $(NETWORK_NEEDS)
+	@$(MAKE) $(AGAIN) -s tool-python all tool-minio
+	@$(WITH_TOOLS) python3 -m soak --logs $(BUILD)/soak $(SOAK)
+
 C_FILES := $(sort $(shell find $(PARTS) scheduler-hooks include tests -name '*.[ch]' 2>/dev/null))
 TIDY_STAMPS := $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 SHELL_FILES = $(shell grep -rIlE '^.!/.*\b(ba)?sh$$' .ci tests examples scheduler-hooks)

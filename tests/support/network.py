@@ -106,9 +106,9 @@ class Host(Namespace):
         )
 
     @contextlib.contextmanager
-    def cut_off(self):
-        """Packets vanish both ways, with no reset and no loss of carrier."""
-        ports = self._ports.items()
+    def cut_off(self, *networks):
+        """Packets vanish both ways, with no reset and no loss of carrier. By default on both."""
+        ports = [(network, self._ports[network]) for network in networks or SUBNETS]
         self._switch.configure("ip", *(f"link set dev {port} nomaster" for _, port in ports))
         try:
             yield

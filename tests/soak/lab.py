@@ -1,0 +1,114 @@
+"""The cluster under test, and the faults that can be done to it."""
+
+import contextlib
+import errno
+import os
+import signal
+
+from support import machine
+from support.mounts import small_volume
+from support.site import Site
+
+from .plan import NODES, VIEWS
+
+DRIVE, VOLUME = "40M", "64M"
+SLOW_STORE_BYTES_PER_S = 500_000
+SETTINGS = {
+    "orchestrator.node_timeout": "2s",
+    "orchestrator.rebuild_delay": "1s",
+    "orchestrator.output_settle": "300ms",
+    "cache.output_reserve": "30%",
+    "cache.memory": "32M",
+    "view.memory": "32M",
+    "store.default.part_size": "5M",
+}
+VIEW_SETTINGS = {"n2": {"view.verify": "always"}, "gpu": {"view.node": "none"}}
+
+
+class Lab(Site):
+    """Each node's drive and the catalog have a small file system of their own."""
+
+    def __init__(self):
+        super().__init__(None, dict.fromkeys(NODES, DRIVE), settings=SETTINGS)
+
+    def start(self):
+        for host in (*NODES, "head"):
+            self.volume(host).parent.mkdir(parents=True, exist_ok=True)
+            self._services.enter_context(small_volume(self.volume(host), VOLUME))
+        self.settings = self.settings | {"orchestrator.state_dir": self.volume("head") / "catalog"}
+        super().start()
+        for host in VIEWS:
+            self._restart(f"fuse-{host}")
+        return self
+
+    def volume(self, host):
+        return self.dir / "hosts" / host / "disk"
+
+    def drive(self, host, index=0):
+        return self.volume(host) / f"nvme{index}"
+
+    def mounted(self, host):
+        return self.dir / "hosts" / host / "mnt"
+
+    def spool(self, host):
+        return self.dir / "hosts" / host / "view/spool"
+
+    def crashes(self):
+        self._note_crashes()
+        return self._crashes
+
+    def fault(self, kind, target):
+        """It lasts for the length of a `with`."""
+        return contextlib.contextmanager(getattr(self, f"_{kind}"))(target)
+
+    def _restart(self, daemon):
+        program, _, host = daemon.partition("-")
+        if program == "fuse":
+            self.start_view(host, VIEW_SETTINGS.get(host))
+        else:
+            self.start_daemon(daemon, program, host or "head")
+
+    def _kill(self, daemon):
+        self.kill(daemon)
+        yield
+        self._restart(daemon)
+
+    def _freeze(self, daemon):
+        with self.frozen(daemon):
+            yield
+
+    def _cut(self, host, *networks):
+        with self.network[host].cut_off(*networks):
+            yield
+
+    def _cut_data(self, host):
+        return self._cut(host, "data")
+
+    def _cut_control(self, host):
+        return self._cut(host, "control")
+
+    def _stop_store(self, _):
+        with self.bucket.switched_off():
+            yield
+
+    def _freeze_store(self, _):
+        machine.send_signal(self.minio.pid, signal.SIGSTOP)
+        yield
+        machine.send_signal(self.minio.pid, signal.SIGCONT)
+
+    def _slow_store(self, host):
+        self.network[host].shape(SLOW_STORE_BYTES_PER_S, "control")
+        yield
+        self.network[host].unshape("control")
+
+    def _fill(self, disk):
+        filler = self.volume(disk.removeprefix("disk-")) / "filler"
+        with open(filler, "wb") as file:
+            while free := (room := os.statvfs(filler)).f_bavail * room.f_frsize:
+                try:
+                    os.posix_fallocate(file.fileno(), filler.stat().st_size, free)
+                except OSError as error:
+                    if error.errno != errno.ENOSPC:  # a daemon took some meanwhile
+                        raise
+        yield
+        filler.unlink()
