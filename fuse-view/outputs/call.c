@@ -149,6 +149,18 @@ void stg_call_submit(struct stg_call *call, enum stg_duty duty, stg_serve *serve
         stg_call_end(call, -EIO);
 }
 
+/* A process with many files open spends the wait on the first of them only. */
+static bool exits_unheard(struct stg_call *call, int64_t now_ms)
+{
+    struct stg_outputs *outputs = call->outputs;
+    bool waited =
+        now_ms - call->started_ms > EXITING_WAIT_MS || outputs->exiting == call->caller.pid;
+    if (!outputs->silent_ms || !waited || !stg_caller_is_exiting(call->request))
+        return false;
+    outputs->exiting = call->caller.pid;
+    return true;
+}
+
 bool stg_call_abandoned(struct stg_call *call)
 {
     int64_t now_ms = stg_now_ms();
@@ -157,15 +169,14 @@ bool stg_call_abandoned(struct stg_call *call)
     if (!call->request || now_ms - call->checked_ms < CHECK_INTERVAL_MS)
         return false;
     call->checked_ms = now_ms;
-    call->killed = stg_caller_is_dying(call->request) ||
-                   (call->outputs->silent_ms && now_ms - call->started_ms > EXITING_WAIT_MS &&
-                    stg_caller_is_exiting(call->request));
+    call->killed = stg_caller_is_dying(call->request) || exits_unheard(call, now_ms);
     return call->killed;
 }
 
 bool stg_call_pause(struct stg_call *call)
 {
-    if (stg_now_ms() >= call->deadline_ms || stg_call_abandoned(call))
+    if (stg_now_ms() >= call->deadline_ms || stg_call_abandoned(call) ||
+        (call->request && stg_caller_is_exiting(call->request)))
         return false;
     stg_sleep_ms(PAUSE_MS);
     return true;

@@ -150,6 +150,7 @@ static int open_draft(struct stg_call *call, const json_t *reply, uint64_t size,
         return 0;
     out->home = STG_HOME_SPOOL;
     out->granted_bytes = UINT64_MAX;
+    out->content.blob.bytes[0] ^= 1; /* a frozen node may yet make the first one */
     out->fd = stg_spool_create(call, &out->content.blob, &label);
     return STG_MIN(out->fd, 0);
 }

@@ -105,26 +105,38 @@ static int store(struct stg_call *call, const char *data)
     return rc;
 }
 
-static int reply_written(struct stg_call *call, int rc)
+/* Past the page cache, the kernel neither syncs for O_SYNC nor keeps other handles' pages right. */
+enum { NEEDS_SYNC = 1, NEEDS_INVALIDATION = 2 };
+
+/* Asked after the bytes are stored, since a reader may have come in the meantime. */
+static unsigned needs_of(struct stg_call *call)
 {
+    STG_HOLD(&call->outputs->lock);
+    if (stg_file_handle_for_change(call)->pages)
+        return 0;
+    return (call->info.flags & O_DSYNC ? NEEDS_SYNC : 0) |
+           (call->file->paging > 0 ? NEEDS_INVALIDATION : 0);
+}
+
+static int finish_write(struct stg_call *call)
+{
+    if (call->flags & NEEDS_INVALIDATION)
+        fuse_lowlevel_notify_inval_inode(call->outputs->view->session, call->inode->record.id,
+                                         (off_t)call->offset, (off_t)call->size);
+    int rc = call->flags & NEEDS_SYNC ? stg_sync(call) : 0;
     if (rc < 0)
         return rc;
     fuse_reply_write(call->request, call->size);
     return stg_call_answered(call);
 }
 
-/* What a write needs besides being stored. */
-enum { NEEDS_ROOM = 1, NEEDS_SYNC = 2, NEEDS_INVALIDATION = 4 };
-
 static int serve_write(struct stg_call *call)
 {
     int rc = stg_room_make(call, call->offset + call->size);
-    if (rc == 0)
-        rc = store(call, call->data);
-    if (rc == 0 && call->flags & NEEDS_INVALIDATION)
-        fuse_lowlevel_notify_inval_inode(call->outputs->view->session, call->inode->record.id,
-                                         (off_t)call->offset, (off_t)call->size);
-    return reply_written(call, rc == 0 && call->flags & NEEDS_SYNC ? stg_sync(call) : rc);
+    if (rc < 0 || (rc = store(call, call->data)) < 0)
+        return rc;
+    call->flags = needs_of(call);
+    return finish_write(call);
 }
 
 /* The kernel appends at the size that it last heard of, which another host may have passed between
@@ -140,18 +152,14 @@ static void place_append(struct stg_call *call)
     call->offset = file->append_offset;
 }
 
-/* Past the page cache, the kernel neither syncs for O_SYNC nor keeps other handles' pages right. */
-static int plan_write(struct stg_call *call)
+/* EAGAIN if the write must ask for room first. */
+static int admit_write(struct stg_call *call)
 {
-    const struct stg_file *file = call->file;
     STG_HOLD(&call->outputs->lock);
-    const struct stg_handle *handle = stg_file_handle_for_change(call);
-    if (!handle)
+    if (!stg_file_handle_for_change(call))
         return -EBADF;
     place_append(call);
-    return (stg_room_suffices(file, call->offset + call->size) ? 0 : NEEDS_ROOM) |
-           (!handle->pages && call->info.flags & O_DSYNC ? NEEDS_SYNC : 0) |
-           (!handle->pages && file->paging > 0 ? NEEDS_INVALIDATION : 0);
+    return stg_room_suffices(call->file, call->offset + call->size) ? 0 : -EAGAIN;
 }
 
 void stg_output_write(fuse_req_t request, fuse_ino_t id, const char *data, size_t size,
@@ -160,14 +168,17 @@ void stg_output_write(fuse_req_t request, fuse_ino_t id, const char *data, size_
     struct stg_call *call = new_transfer(request, id, size, offset, info);
     if (!call)
         return;
-    int needs = plan_write(call);
-    if (needs <= 0) {
-        stg_call_end(call, reply_written(call, needs < 0 ? needs : store(call, data)));
-        return;
+    int rc = admit_write(call);
+    if (rc == -EAGAIN) {
+        call->data = memcpy(stg_resize(NULL, size + 1, 1), data, size);
+        stg_call_submit(call, STG_DUTY_ROOM, serve_write);
+    } else if (rc < 0 || (rc = store(call, data)) < 0) {
+        stg_call_end(call, rc);
+    } else if ((call->flags = needs_of(call))) {
+        stg_call_submit(call, STG_DUTY_FILES, finish_write);
+    } else {
+        stg_call_end(call, finish_write(call));
     }
-    call->flags = (uint32_t)needs;
-    call->data = memcpy(stg_resize(NULL, size + 1, 1), data, size);
-    stg_call_submit(call, needs & NEEDS_ROOM ? STG_DUTY_ROOM : STG_DUTY_FILES, serve_write);
 }
 
 /* Blocks past the end would be counted nowhere, so for those it only asks for the room. */

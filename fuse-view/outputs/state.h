@@ -50,6 +50,7 @@ struct stg_outputs {
     _Atomic bool sweeping;
     _Atomic int64_t silent_ms;  /* when the orchestrator last left a call unanswered, or 0 */
     _Atomic int64_t removed_ms; /* when this host last removed or replaced a name */
+    _Atomic pid_t exiting;      /* the last process that stopped waiting on its way out */
     _Atomic uint64_t ahead_bytes;
 
     pthread_mutex_t lock; /* guards the rest, and the ledger's records. Never held across a wait */

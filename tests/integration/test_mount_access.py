@@ -93,7 +93,7 @@ def test_withdrawn_access_ends_for_a_process_that_is_already_inside(cluster, sto
     assert status_of("ls") == 2
 
 
-def test_a_user_who_is_not_root_mounts_and_reads(make_cluster, store):
+def test_a_user_who_is_not_root_mounts_reads_and_writes(make_cluster, store):
     needs.program("fusermount3")
     cluster = make_cluster(store=store, uid=NOBODY, start=False)
     session = f"""
@@ -106,6 +106,9 @@ def test_a_user_who_is_not_root_mounts_and_reads(make_cluster, store):
         while stat -f {cluster.mount} >&2; do sleep 0.05; done
         shardstage up --dir {cluster.dir} >&2
         cmp {cluster.mount}/set@1/{NAME} "$(shardstage path set --direct)/{NAME}"
+        shardstage add run {store.put_all("run/", {"old": b"old"})} --output >&2
+        cp {cluster.mount}/set/{NAME} {cluster.mount}/run/new
+        shardstage flush run >&2
         shardstage down --dir {cluster.dir} >&2
         test -z "$(findmnt {cluster.mount})"
     """
@@ -118,6 +121,7 @@ def test_a_user_who_is_not_root_mounts_and_reads(make_cluster, store):
     assert digest.split()[0] == digests(FILES)[NAME]
     [view] = json.loads(status)["views"]
     assert view["passthrough"] is False and view["reason"]
+    assert store.get("run/new") == FILES[NAME]
 
 
 def test_without_fuse_the_view_fails_at_start_with_enodev_and_a_remedy(cluster):

@@ -74,6 +74,7 @@ def test_cp_rsync_and_tar_keep_bytes_modes_owners_times_and_links(output, scratc
         cp -a "$0/tree" cp
         {needs.program("rsync")} -aH "$0/tree/" rsync
         tar -cf "$0/tree.tar" -C "$0/tree" . && mkdir tar && tar -xpf "$0/tree.tar" -C tar
+        dd if=cp/sub/big.bin of=direct bs=2M iflag=direct oflag=direct status=none
         cp/run.sh
     """
 
@@ -81,6 +82,7 @@ def test_cp_rsync_and_tar_keep_bytes_modes_owners_times_and_links(output, scratc
 
     assert (result.stdout, result.stderr) == ("ran\n", "")
     stored = output.flushed()
+    assert stored["direct"] == DATA
     for tool in ("cp", "rsync", "tar"):
         assert tree(output.folder / tool, times=True) == tree(scratch / "tree", times=True)
         assert stored[f"{tool}/sub/big.bin"] == DATA

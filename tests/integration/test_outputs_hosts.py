@@ -75,14 +75,16 @@ def test_an_open_file_keeps_its_bytes_when_another_host_replaces_it(output):
         assert near.read() == BIG and far.read() == BIG
 
 
-def test_a_reader_on_another_host_follows_a_growing_log(output):
-    with opened(output.on("n1") / "events") as fd:
-        with open(output.on("n2") / "events", "rb", buffering=0) as follower:
-            for line in (b"one\n", b"two\n", b"three\n"):
-                os.write(fd, line)
-                os.fsync(fd)
-                assert (output.on("n2") / "events").read_bytes().endswith(line)
-                assert follower.read() == line
+def test_a_reader_on_another_host_follows_a_log_that_is_written_with_o_dsync(output):
+    near, far = (output.on(host) / "events" for host in ("n1", "n2"))
+    with (
+        opened(near, os.O_WRONLY | os.O_CREAT | os.O_DSYNC) as fd,
+        open(far, "rb", buffering=0) as follower,
+    ):
+        for line in (b"one\n", b"two\n", b"three\n"):
+            os.write(fd, line)
+            assert far.read_bytes().endswith(line)
+            assert follower.read() == line
 
 
 def test_a_second_host_cannot_write_a_file_until_the_first_has_closed_it(output):
@@ -94,6 +96,23 @@ def test_a_second_host_cannot_write_a_file_until_the_first_has_closed_it(output)
         file.write(b"second")
 
     assert output.flushed() == {"shared": b"first second"}
+
+
+def test_what_a_host_syncs_after_its_lease_lapsed_is_kept_beside_anothers_version(make_site):
+    site = make_site({"n1": "64M"}, settings=SETTINGS | {"orchestrator.write_lease": "3s"})
+    for host in ("n1", "bare"):
+        site.start_view(host)
+    output = Output(site, site.bucket)
+
+    with opened(output.on("n1") / "model") as fd:
+        with site.frozen("fuse-n1"):
+            rewrite = (output.on("bare") / "model").write_bytes
+            wait_until(lambda: errno_of(rewrite, b"second") is None, "the lease to lapse")
+        os.write(fd, b"first")
+        os.fsync(fd)
+
+    both = {"model": b"second", "model.conflict-n1-1": b"first"}
+    assert output.flushed() == contents(output.on("n1")) == both
 
 
 def test_hosts_that_append_to_one_log_at_once_lose_no_line(output):

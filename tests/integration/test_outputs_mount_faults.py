@@ -5,6 +5,8 @@ import grp
 import os
 import pwd
 import random
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -71,6 +73,9 @@ def test_open_files_and_datasets_go_on_while_other_calls_wait(make_output, bucke
     dataset = cluster.path("set") / "a.bin"
     assert dataset.read_bytes() == OLD
     (folder / "sub").mkdir()
+    script = "import sys; f = open(sys.argv[1], 'wb', 0); f.write(b'line'); print(); input()"
+    logger = cluster.spawn(sys.executable, "-Suc", script, folder / "log", stdin=subprocess.PIPE)
+    logger.stdout.readline()
 
     with opened(folder / "model") as fd:
         cluster.kill("orchestrator")
@@ -84,7 +89,7 @@ def test_open_files_and_datasets_go_on_while_other_calls_wait(make_output, bucke
         assert os.fstat(fd).st_size == len(NEW)
         assert dataset.read_bytes() == OLD
         assert output.name in cluster.execute("ls", "-l", cluster.mount).stdout
-        for killed in (waiting[-3:], waiting[1:-3]):
+        for killed in (waiting[-3:], waiting[1:-3], [logger]):
             for process in killed:
                 process.kill()
             assert {process.wait(10) for process in killed} == {-9}
@@ -92,7 +97,7 @@ def test_open_files_and_datasets_go_on_while_other_calls_wait(make_output, bucke
         cluster.up()
         assert waiting[0].wait(30) == 0
 
-    assert output.flushed() == {"model": NEW, "sub/0/": b""}
+    assert output.flushed() == {"model": NEW, "log": b"line", "sub/0/": b""}
 
 
 @pytest.mark.parametrize("home", HOMES)
@@ -141,7 +146,9 @@ class Saves:
 
     def stuck(self, *command):
         """The view dies inside the call, and the orchestrator then finds its question or not."""
-        process = self.output.cluster.spawn("sh", "-c", *command, cwd=self.folder, stdin=-1)
+        process = self.output.cluster.spawn(
+            "sh", "-c", *command, cwd=self.folder, stdin=subprocess.PIPE
+        )
         assert process.stdout.readline() == "ready\n"
         self.stack.enter_context(self.output.cluster.frozen("orchestrator"))
         process.stdin.close()
