@@ -1,5 +1,6 @@
 #include "outputs/changes.h"
 
+#include "outputs/blobs.h"
 #include "policy/uploads.h"
 
 #include <string.h>
@@ -39,6 +40,18 @@ int64_t stg_hold_end(struct stg_outputs *outputs, int64_t output, int64_t stamp)
     return stamp;
 }
 
+/* A name that is gone needs no delete if it never had a key, or has someone else's, which a refresh
+ * may now take in. */
+static void drop_if_needless(struct stg_outputs *outputs, int64_t output, const char *path)
+{
+    stg_db_run(outputs->db, "DELETE FROM keys WHERE output = ? AND path = ? AND state = ?", output,
+               path, STG_KEY_FOREIGN);
+    stg_db_run(outputs->db,
+               "DELETE FROM changes WHERE output = ?1 AND path = ?2 AND NOT EXISTS"
+               " (SELECT 1 FROM keys WHERE output = ?1 AND path = ?2)",
+               output, path);
+}
+
 /* A large file that was closed is anchored: it keeps its place when it is closed again, so that
  * what was written after it still waits. Small ones can't, or they would wait for each other. */
 static void put_row(struct stg_outputs *outputs, int64_t output, const char *path,
@@ -64,10 +77,7 @@ static void put_row(struct stg_outputs *outputs, int64_t output, const char *pat
     if (withdrawn)
         hold_from(outputs, output, withdrawn);
     if (!inode)
-        stg_db_run(outputs->db,
-                   "DELETE FROM changes WHERE output = ?1 AND path = ?2 AND NOT EXISTS"
-                   " (SELECT 1 FROM keys WHERE output = ?1 AND path = ?2)",
-                   output, path);
+        drop_if_needless(outputs, output, path);
     stg_outputs_changed(outputs);
 }
 

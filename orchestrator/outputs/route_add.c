@@ -68,6 +68,8 @@ static int start_listing(struct stg_service *service, struct stg_dataset_listing
                          stg_handler *then, struct stg_error *err)
 {
     listing->began = stg_outputs_stamp(stg_outputs_of(service));
+    listing->unwritten = !stg_db_number(service->catalog->db, "SELECT 1 FROM keys WHERE output = ?",
+                                        listing->call->mark);
     listing->confine = stg_copy(listing->dataset.scope);
     listing->examine = find_links;
     listing->import = start_intake;

@@ -116,6 +116,10 @@ static int run(struct stg_thread *thread, const _Atomic bool *cancelled, struct 
     survey->max_files = listing->config->orchestrator.max_files;
     int rc = stg_survey_run(survey, listing->service->stores, listing->service->state_dir,
                             cancelled, err);
+    const struct stg_store_config *store = stg_config_store(listing->config, survey->store);
+    if (rc == -ENOENT && listing->unwritten && store && store->root &&
+        access(store->root, X_OK) == 0)
+        rc = 0;
     if (rc < 0)
         return rc;
     if (listing->examine)

@@ -19,6 +19,7 @@ struct stg_dataset_listing {
                    struct stg_error *err);
     void (*import)(struct stg_service *service, struct stg_dataset_listing *listing);
     int64_t began;
+    bool unwritten; /* so in a directory store its folder need not exist */
 
     int64_t version; /* imported but not published; 0 if nothing had changed */
 
