@@ -1,4 +1,4 @@
-/* sync.h - the thread that reports to the orchestrator and takes its orders, as docs/api.md
+/* sync.h - the thread that reports to the orchestrator and takes its orders, as docs/daemon-api.md
  * describes. It keeps trying while there is no orchestrator. */
 #pragma once
 

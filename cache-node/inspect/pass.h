@@ -21,5 +21,5 @@ STG_DEFINE_AUTO(struct stg_pass *, stg_pass_free)
  * on if some bytes need not be read, and the object's size if no more do. */
 uint64_t stg_pass_feed(struct stg_pass *pass, const uint8_t *bytes, size_t size);
 
-/* Call once, after the last bytes. docs/api.md has the fields. */
+/* Call once, after the last bytes. docs/daemon-api.md has the fields. */
 json_t *stg_pass_verdict(struct stg_pass *pass);

@@ -13,7 +13,7 @@ struct stg_peer {
     uint64_t slots;
 };
 
-/* docs/api.md explains the fields. An order owns all that it points to. */
+/* docs/daemon-api.md explains the fields. An order owns all that it points to. */
 struct stg_order {
     int64_t number; /* 0 for one that the node gave itself, to keep what a reader fetched */
     struct stg_object object;

@@ -1,4 +1,4 @@
-/* orders.h - what a node is told, and what it reports back. docs/api.md has the fields. */
+/* orders.h - what a node is told, and what it reports back. docs/daemon-api.md has the fields. */
 #pragma once
 
 #include "catalog/catalog.h"

@@ -1,4 +1,5 @@
-/* errand.h - one order of the orchestrator about outputs, as docs/api.md describes them. */
+/* errand.h - one order of the orchestrator about outputs, as docs/output-protocol.md describes
+ * them. */
 #pragma once
 
 #include "shardstage/blob.h"
