@@ -74,6 +74,10 @@ test-libs3: ## build with WITH_LIBS3=1, and test that backend on MinIO
 	+@$(MAKE) --no-print-directory test WITH_LIBS3=1 UNIT_TESTS= \
 		PYTEST=integration/test_stores_libs3.py
 
+.PHONY: fixture
+fixture: test-set-up ## keep what this build writes to disk in tests/fixtures, after a format has changed
+	@$(WITH_TOOLS) python3 -m support.fixtures
+
 .PHONY: test-public-shards
 test-public-shards: test-set-up ## check the shards in SHARDS=DIR against its EXPECTED.tsv
 	@$(WITH_TOOLS) SHARDSTAGE_TEST_SHARDS="$(or $(SHARDS),$(error give SHARDS=DIR))" \

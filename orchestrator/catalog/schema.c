@@ -163,8 +163,7 @@ static const char *const migrations[] = {
     "CREATE TABLE promises (version INTEGER NOT NULL, entry INTEGER NOT NULL, samples INTEGER,"
     "  absent INTEGER NOT NULL, PRIMARY KEY (version, entry)) WITHOUT ROWID;",
 
-    STG_OUTPUT_TABLES,
-
+    STG_OUTPUT_TABLES
     /* terms.h and finds.h explain these. home identifies the file that the term began in. */
     "CREATE TABLE term (number INTEGER NOT NULL, home TEXT NOT NULL, floor INTEGER NOT NULL);"
     "INSERT INTO term VALUES (0, '', 0);"

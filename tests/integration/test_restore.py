@@ -6,17 +6,17 @@ import shutil
 import signal
 import sqlite3
 import subprocess
-from pathlib import Path
 
 import pytest
 
-from support import needs
-from support.reading import Job
+from support import machine, needs
+from support.faulty_s3 import is_put
+from support.reading import Job, assert_identical
 from support.sandbox import NOBODY
 from support.shards import MIB, digests, random_files, tree_digests, webdataset_shards
 from support.waiting import wait_until
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = machine.REPOSITORY / "examples"
 
 
 def cached_files(folder):
@@ -155,6 +155,52 @@ def test_a_bad_backup_changes_nothing_and_a_good_one_mends_a_ruined_catalog(
     cluster.up()
     assert cluster.show("set")["state"] == "ready"
     assert (state / "before-restore.db").read_bytes() == b"junk" * 2048
+
+
+@pytest.mark.parametrize("catalog", ["older", "empty"])
+def test_files_that_were_not_uploaded_are_recovered_from_their_node_alone(
+    make_cluster, bucket, proxy, catalog
+):
+    needs.fuse()
+    cluster = make_cluster(env=proxy.env, settings={"orchestrator.output_settle": "100ms"})
+    cluster.run("add", "run", bucket.url("run/"), "--output")
+    run = cluster.path("run")
+    for name in ("kept", "rewritten"):
+        (run / name).write_bytes(b"before")
+    cluster.run("flush", "run")
+    cluster.run("catalog", "backup", cluster.root / "backup.db")
+
+    proxy.fail(when=is_put)
+    cluster.run("add", "later", bucket.url("later/"), "--output")
+    (cluster.path("later") / "log").write_bytes(b"in an output that the backup lacks")
+    (run / "rewritten").write_bytes(b"after")
+    (run / "step.tmp").mkdir()
+    (run / "step.tmp/model").write_bytes(b"weights")
+    (run / "step.tmp").rename(run / "step")
+    (run / "deleted").write_bytes(b"unwanted")
+    (run / "deleted").unlink()
+    for daemon in ("orchestrator", "cache-1"):
+        cluster.kill(daemon)
+    cluster.kill("fuse", signal.SIGTERM)
+    for folder in ("state", "view"):
+        shutil.rmtree(cluster.dir / folder)
+    if catalog == "older":
+        cluster.run("catalog", "restore", cluster.root / "backup.db")
+    proxy.heal()
+    cluster.up()
+
+    wait_until(lambda: names(cluster) == ["later", "run"], "the outputs", interval=0.05)
+    wait_until((run / "step/model").exists, "the file to have its name")
+    cluster.run("flush", "later")
+    cluster.run("flush", "run")
+    assert {key: bucket.get(key) for key in bucket.keys("")} == {
+        "later/log": b"in an output that the backup lacks",
+        "run/kept": b"before",
+        "run/rewritten": b"after",
+        "run/step/model": b"weights",
+    }
+    cluster.run("refresh", "run")
+    assert_identical(run, {"kept": b"before", "rewritten": b"after", "step/model": b"weights"})
 
 
 def start_litestream(site, state, host):
