@@ -95,7 +95,8 @@ int stg_ask(struct stg_call *call, const char *op, json_t *body, unsigned flags,
     do {
         int64_t left_ms = STG_MAX(call->deadline_ms - stg_now_ms(), SHORTEST_MS);
         rc = attempt(call, path, question, brief ? BRIEF_MS : left_ms, reply);
-    } while (is_unanswered(rc) && !brief && stg_call_pause(call));
+    } while ((is_unanswered(rc) || (rc == -ENOSPC && flags & STG_ASK_OWED)) && !brief &&
+             stg_call_pause(call));
     if (is_unanswered(rc) || rc == -EPROTO)
         return stg_call_eio(call);
     stg_call_progress(call);

@@ -6,7 +6,8 @@
 enum {
     STG_ASK_CHANGE = 1, /* carries a token, so that repeating it is harmless */
     STG_ASK_BRIEF =
-        2, /* one short attempt, and none while the orchestrator is known to be silent */
+        2,            /* one short attempt, and none while the orchestrator is known to be silent */
+    STG_ASK_OWED = 4, /* about bytes that are written already, so it waits out a full catalog */
 };
 
 /* POST /v1/outputs/ID/OP. Takes body over; reply may be NULL. Returns the orchestrator's refusal,

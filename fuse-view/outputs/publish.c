@@ -182,10 +182,11 @@ int stg_commit(struct stg_call *call, unsigned flags)
     struct stg_attr attr;
     uint64_t number = call->number;
     call->number = request;
-    int rc = stg_ask_attr(call, "commit", body, flags | STG_ASK_CHANGE, &attr, NULL);
+    int rc = stg_ask_attr(call, "commit", body, flags | STG_ASK_CHANGE | STG_ASK_OWED, &attr, NULL);
     call->number = number;
-    if (rc == -EIO)
-        return rc;
+    /* It stays due while the catalog has no room, or the next close would have nothing to say. */
+    if (rc == -EIO || rc == -ENOSPC)
+        return stg_call_eio(call);
     if (rc == 0)
         stg_inode_hear(call, call->inode, &attr);
     STG_HOLD(&call->outputs->lock);

@@ -8,13 +8,14 @@ import random
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import pytest
 
 from support import needs
 from support.faulty_s3 import is_put
+from support.mounts import small_volume
 from support.outputs import SETTINGS, Output, contents, errno_of, opened, write_synced
 from support.shards import MIB
 from support.waiting import wait_until
@@ -60,6 +61,22 @@ def test_a_save_by_rename_during_the_last_ones_upload_leaves_only_the_new(make_o
         assert contents(output.folder) == {"model": NEW}
 
     assert output.flushed() == {"model": NEW}
+
+
+def test_a_close_waits_for_room_in_the_catalog_also_after_an_fsync(make_output, scratch):
+    with small_volume(scratch / "state", "8m") as state, ThreadPoolExecutor() as pool:
+        output = make_output({"orchestrator.state_dir": state})
+        fd = os.open(output.folder / "model", os.O_WRONLY | os.O_CREAT)
+        assert errno_of((state / "filler").write_bytes, bytes(8 * MIB)) == "ENOSPC"
+        os.write(fd, NEW)
+        os.fsync(fd)
+
+        closing = pool.submit(os.close, fd)
+
+        assert not wait([closing], timeout=0.3).done
+        (state / "filler").unlink()
+        closing.result()
+        assert output.flushed() == {"model": NEW}
 
 
 def waits_in_fuse(process):
