@@ -1,12 +1,12 @@
 """The cluster under test, and the faults that can be done to it."""
 
 import contextlib
-import errno
 import os
 import signal
 
 from support import machine
 from support.mounts import small_volume
+from support.shards import KIB, MIB
 from support.site import Site
 
 from .plan import NODES, VIEWS
@@ -104,11 +104,9 @@ class Lab(Site):
     def _fill(self, disk):
         filler = self.volume(disk.removeprefix("disk-")) / "filler"
         with open(filler, "wb") as file:
-            while free := (room := os.statvfs(filler)).f_bavail * room.f_frsize:
-                try:
-                    os.posix_fallocate(file.fileno(), filler.stat().st_size, free)
-                except OSError as error:
-                    if error.errno != errno.ENOSPC:  # a daemon took some meanwhile
-                        raise
+            for step in (MIB, 4 * KIB):
+                with contextlib.suppress(OSError):
+                    while True:
+                        os.posix_fallocate(file.fileno(), filler.stat().st_size, step)
         yield
         filler.unlink()

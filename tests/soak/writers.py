@@ -1,5 +1,6 @@
 """Outputs: writers who remember every synced file, and check it from every host."""
 
+import contextlib
 import errno
 import itertools
 import os
@@ -16,6 +17,7 @@ WRITERS = {"n1": 1, "n2": 2, "gpu": 1}
 KEPT_FILES = 6
 LATEST = "latest"
 RETRY_S, RETRIES = 0.3, 200
+PATIENCE_S = 45
 
 
 def excuse_for_write(span, host, error):
@@ -65,6 +67,15 @@ class Writer:
         self._insist(os.unlink, file)
 
     def check(self, file, host):
+        """A close promises at once. After a failed one, the synced bytes may take time to show."""
+        deadline = time.monotonic() + (PATIENCE_S if file in self.doubtful else 0)
+        while time.monotonic() < deadline:
+            with contextlib.suppress(Broken):
+                return self._read_back(file, host)
+            time.sleep(RETRY_S)
+        return self._read_back(file, host)
+
+    def _read_back(self, file, host):
         start, path = self._record.now(), self._folders[host] / file
         way = self._chance.choice(calls.WAYS)
         try:
@@ -127,6 +138,8 @@ class Writer:
             self.doubtful.add(file)
             if file not in self.synced:
                 self._insist(os.unlink, file, maybe_done=True)
+            else:
+                self.check(file, self._chance.choice(list(self._folders)))
 
     def _insist(self, change, *files, maybe_done=False):
         """A change that failed may have been made, and then its first file is gone."""
