@@ -151,9 +151,17 @@ int stg_reply_entry(struct stg_call *call, const struct stg_attr *attr)
     return stg_call_answered(call);
 }
 
+/* The answer to an unlink does not say whose count of links fell. */
+static bool may_have_lost_a_link(const struct stg_call *call)
+{
+    STG_HOLD(&call->outputs->lock);
+    return call->inode->heard_ms <= call->outputs->removed_ms;
+}
+
 int stg_reply_attr(struct stg_call *call)
 {
     const struct fuse_entry_param entry = stg_inode_describe(call->outputs, call->inode);
-    fuse_reply_attr(call->request, &entry.attr, entry.attr_timeout);
+    fuse_reply_attr(call->request, &entry.attr,
+                    may_have_lost_a_link(call) ? 0 : entry.attr_timeout);
     return stg_call_answered(call);
 }

@@ -21,7 +21,7 @@ from support.waiting import wait_until
 
 WAYS = {"passthrough": {}, "plain": {"view.passthrough": "no"}, "spool": {"view.node": "none"}}
 DATA = random.Random(1).randbytes(3 * MIB + 5)
-SEEDS = [int(seed) for seed in os.environ.get("SHARDSTAGE_TEST_SEEDS", "1").split()]
+SEEDS = [int(seed) for seed in os.environ.get("SHARDSTAGE_TEST_SEEDS", "4").split()]
 
 
 @pytest.fixture(scope="module", params=WAYS)
