@@ -77,7 +77,7 @@ def excuse_for_read(span, host, name, in_store, seen):
 
 
 class Reader:
-    pause_s = 0.25
+    pause_s = 0.15
 
     def __init__(self, mount, host, library, record, process, seed):
         self._mount, self._host, self._library = mount, host, library
@@ -117,7 +117,7 @@ class Reader:
 
 
 class Curator:
-    pause_s = 0.4
+    pause_s = 0.2
 
     def __init__(self, lab, library, record, seed):
         self._lab, self._library, self._record = lab, library, record

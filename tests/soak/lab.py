@@ -18,8 +18,9 @@ SETTINGS = {
     "orchestrator.rebuild_delay": "1s",
     "orchestrator.output_settle": "300ms",
     "cache.output_reserve": "30%",
-    "cache.memory": "32M",
-    "view.memory": "32M",
+    # The least, so that these pools are full before the levels are compared.
+    "cache.memory": "16M",
+    "view.memory": "16M",
     "store.default.part_size": "5M",
 }
 VIEW_SETTINGS = {"n2": {"view.verify": "always"}, "gpu": {"view.node": "none"}}

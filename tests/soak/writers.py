@@ -34,7 +34,7 @@ def excuse_for_write(span, host, error):
 class Writer:
     """The only one who changes its output. `folders` is {host: the output's folder there}."""
 
-    pause_s = 0.4
+    pause_s = 0.2
 
     def __init__(self, folders, host, record, process, seed):
         self.name = folders[host].name

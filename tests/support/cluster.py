@@ -93,7 +93,8 @@ class Cluster(Sandbox):
         return self._crashes + [f"{name} outlived `down`" for name in survivors]
 
     def _note_crashes(self):
-        dead = [pid for pid in self._watched if not machine.is_alive(pid)]
+        gone = [pid for pid in list(self._watched) if not machine.is_alive(pid)]
+        dead = [pid for pid in gone if pid in self._watched]  # another thread may have killed it
         self._crashes += [f"{self._watched.pop(pid)} (pid {pid}) died unasked" for pid in dead]
 
     def _is_ours(self, pid):
