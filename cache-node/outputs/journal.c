@@ -1,6 +1,7 @@
 #include "outputs/journal.h"
 
 #include "disk/database.h"
+#include "shardstage/system.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -15,10 +16,10 @@
     "CREATE TABLE blobs (id BLOB PRIMARY KEY, serial, generation, size, mtime_ns, used_ms,"        \
     " published, synced, writing, clean, authored) WITHOUT ROWID;"                                 \
     "CREATE TABLE labels (id BLOB PRIMARY KEY, output, name, store, url, owner, ino, path,"        \
-    " unlinked, mode, uid, gid) WITHOUT ROWID;"                                                    \
+    " unlinked, mode, uid, gid, moved_ms) WITHOUT ROWID;"                                          \
     "CREATE INDEX labels_by_path ON labels (output, path);"                                        \
     "CREATE TABLE moves (step INTEGER PRIMARY KEY, token UNIQUE, output, source, target,"          \
-    " exchange, folded);"                                                                          \
+    " exchange, folded, moved_ms);"                                                                \
     "CREATE INDEX moves_to_fold ON moves (step) WHERE NOT folded;"                                 \
     "CREATE TABLE uploads (token, store, url, upload_id, PRIMARY KEY (token, url));"               \
     "PRAGMA user_version = 1;"                                                                     \
@@ -53,17 +54,18 @@ static const char *const queries[QUERIES] = {
     [SAVE] = "REPLACE INTO blobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
     [ERASE] = "DELETE FROM blobs WHERE id = ?",
     [SCAN] = "SELECT * FROM blobs ORDER BY used_ms",
-    [SAVE_LABEL] = "REPLACE INTO labels VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+    [SAVE_LABEL] = ("REPLACE INTO labels VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?,"
+                    " (SELECT moved_ms FROM labels WHERE id = ?1 AND path = ?8))"),
     [ERASE_LABEL] = "DELETE FROM labels WHERE id = ?",
     [LABEL] = "SELECT * FROM labels WHERE id = ?",
-    [ADD_MOVE] = "INSERT OR IGNORE INTO moves VALUES (NULL, ?, ?, ?, ?, ?, 0)",
+    [ADD_MOVE] = "INSERT OR IGNORE INTO moves VALUES (NULL, ?, ?, ?, ?, ?, 0, ?)",
     [NEXT_MOVE] = "SELECT * FROM moves WHERE NOT folded ORDER BY step LIMIT 1",
     [END_MOVE] = "UPDATE moves SET folded = 1 WHERE step = ?",
     /* The last few stay, so that a repeated call is known by its token. */
     [FORGET_MOVES] = "DELETE FROM moves WHERE step < ? - 1024",
     [UNLINK] = ("UPDATE labels SET unlinked = 1 WHERE " UNDER("?2")),
     /* clang-format off */
-    [RENAME] = ("UPDATE labels SET path = iif(" UNDER("?2") ", " MOVED("?2", "?3") ", "
+    [RENAME] = ("UPDATE labels SET moved_ms = ?4, path = iif(" UNDER("?2") ", " MOVED("?2", "?3") ", "
                 MOVED("?3", "?2") ") WHERE NOT unlinked AND (" UNDER("?2") " OR " UNDER("?3") ")"),
     /* clang-format on */
     [SAVE_UPLOAD] = "REPLACE INTO uploads VALUES (?, ?, ?, ?)",
@@ -223,10 +225,12 @@ static int fold_one(struct stg_journal *journal, struct stg_error *err)
     STG_AUTO_FREE char *from = stg_copy(text_at(row, 3));
     STG_AUTO_FREE char *to = stg_copy(text_at(row, 4));
     bool replaces = !sqlite3_column_int(row, 5) && strcmp(from, to) != 0;
+    int64_t moved_ms = sqlite3_column_int64(row, 7);
     sqlite3_reset(row);
     if ((replaces &&
          run(journal, ready(journal, UNLINK, "ns", output, *to ? to : from), err) < 0) ||
-        (*to && run(journal, ready(journal, RENAME, "nss", output, from, to), err) < 0) ||
+        (*to &&
+         run(journal, ready(journal, RENAME, "nssn", output, from, to, moved_ms), err) < 0) ||
         run(journal, ready(journal, END_MOVE, "n", number), err) < 0 ||
         run(journal, ready(journal, FORGET_MOVES, "n", number), err) < 0)
         return -err->code;
@@ -250,8 +254,8 @@ int stg_journal_add_move(struct stg_journal *journal, const struct stg_blob_move
 {
     journal->folded = false;
     return run(journal,
-               ready(journal, ADD_MOVE, "nnssb", move->token, move->output, move->from,
-                     move->to ? move->to : "", move->exchange),
+               ready(journal, ADD_MOVE, "nnssbn", move->token, move->output, move->from,
+                     move->to ? move->to : "", move->exchange, stg_wall_ms()),
                err);
 }
 
@@ -321,6 +325,7 @@ int stg_journal_label(struct stg_journal *journal, const struct stg_id *id,
     out->mode = sqlite3_column_int64(row, 9);
     out->uid = sqlite3_column_int64(row, 10);
     out->gid = sqlite3_column_int64(row, 11);
+    out->moved_ms = sqlite3_column_int64(row, 12);
     return 0;
 }
 

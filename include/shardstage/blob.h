@@ -29,6 +29,7 @@ struct stg_blob_label {
     uint32_t mode;
     uint32_t uid;
     uint32_t gid;
+    int64_t moved_ms; /* only from a node: when its host renamed it to path, or 0 */
 };
 
 /* An object with the fields above; url and path are percent-encoded. from_json fails with EPROTO.

@@ -17,12 +17,13 @@ json_t *stg_blob_label_to_json(const struct stg_blob_label *label)
 {
     STG_AUTO_FREE char *url = stg_percent_encode(label->url, "/:");
     STG_AUTO_FREE char *path = stg_percent_encode(label->path, "/");
-    return json_pack("{s:I, s:o, s:o, s:s, s:I, s:I, s:s, s:b, s:I, s:I, s:I}", "output",
+    return json_pack("{s:I, s:o, s:o, s:s, s:I, s:I, s:s, s:b, s:I, s:I, s:I, s:I}", "output",
                      (json_int_t)label->output, "name", stg_json_from_text(label->name), "store",
                      stg_json_from_text(label->store), "url", url, "owner",
                      (json_int_t)label->owner, "ino", (json_int_t)label->ino, "path", path,
                      "unlinked", label->unlinked, "mode", (json_int_t)label->mode, "uid",
-                     (json_int_t)label->uid, "gid", (json_int_t)label->gid);
+                     (json_int_t)label->uid, "gid", (json_int_t)label->gid, "moved_ms",
+                     (json_int_t)label->moved_ms);
 }
 
 static bool decode(const json_t *json, const char *key, char *out, size_t size)

@@ -19,6 +19,12 @@ enum stg_change {
     STG_CHANGED_OUTPUTS = 128,
 };
 
+/* The time of which a restored catalog knows nothing. It is empty after any other start. */
+struct stg_gap {
+    int64_t from_ms;
+    int64_t to_ms;
+};
+
 struct stg_catalog {
     char *path;
     struct stg_db *db;
@@ -26,6 +32,7 @@ struct stg_catalog {
     struct stg_tallies *tallies;
     struct stg_record *record;
     int64_t last_serial;
+    struct stg_gap gap;
     unsigned changes; /* enum stg_change; for the caller of commit to clear */
 };
 

@@ -1,6 +1,7 @@
 #include "outputs/reports.h"
 
 #include "outputs/content.h"
+#include "outputs/renames.h"
 #include "shardstage/api.h"
 #include "shardstage/blob.h"
 #include "shardstage/log.h"
@@ -122,6 +123,9 @@ void stg_blob_report_take(struct stg_outputs *outputs, const struct stg_node *no
     if (!blob.id)
         return;
     stg_copy_note(outputs, blob.id, copy, node->contact.blobs.listing);
+    if (known && outputs->catalog->gap.to_ms && stg_inode_load(outputs, blob.ino, &inode) &&
+        inode.blob == blob.id)
+        stg_rename_recover(outputs, &inode, report);
     if (stg_json_bool(report, "published") && stg_inode_load(outputs, blob.ino, &inode))
         stg_content_publish(outputs, &inode,
                             &(struct stg_content){ .uid = blob.uid,

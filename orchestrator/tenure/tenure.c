@@ -185,6 +185,10 @@ static int settle(struct stg_tenure *tenure, struct stg_error *err)
     tenure->gathering =
         stg_term_settle(catalog->db, home, stg_json_int(successor, "term"), stg_wall_ms());
     tenure->term = stg_term_load(catalog->db);
+    if (tenure->gathering)
+        catalog->gap =
+            (struct stg_gap){ stg_db_number(catalog->db, "SELECT last / 1000 FROM stamps"),
+                              stg_wall_ms() };
     if (stg_db_commit(catalog->db, err) < 0)
         return -err->code;
     if (stg_json_int(successor, "term") > tenure->term.number)

@@ -56,9 +56,15 @@ static bool is_wanted(const struct stg_record *record)
     return false;
 }
 
-/* The catalog may be older than what the node has done, so the node's word replaces its record. */
-static void take_up(struct stg_holding *holding, uint64_t slots)
+/* The catalog may be older than what the node has done, so the node's word replaces its record.
+ * Slots that are here unexpectedly have probably left a node that has yet to say so. */
+static void take_up(struct stg_catalog *catalog, struct stg_placement *placement,
+                    struct stg_holding *holding, uint64_t slots)
 {
+    uint64_t moved = slots & ~holding->want;
+    for (size_t i = 0; i < placement->count && moved; i++)
+        if (!stg_finds_node_rejoined(catalog, placement->holdings[i].node))
+            placement->holdings[i].want &= ~moved;
     holding->keep |= slots;
     holding->asked = slots;
     holding->phase = STG_SETTLED;
@@ -104,7 +110,7 @@ void stg_report_take(struct stg_catalog *catalog, struct stg_node *node, const j
     if (drive && bytes > 0)
         holding->drive = drive;
     if (unforeseen && stg_json_int(report, "stripe_size") == placement->stripe_size)
-        take_up(holding, stg_json_slots(report, "slots"));
+        take_up(catalog, placement, holding, stg_json_slots(report, "slots"));
     bool ordered = holding->phase == STG_SENT || holding->phase == STG_TO_SEND;
     bool ends = ordered && stg_json_int(report, "order") == holding->serial;
     /* A report that crossed an order may name slots that the node is now dropping. */

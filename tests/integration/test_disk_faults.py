@@ -99,10 +99,10 @@ def test_with_verify_always_no_damage_reaches_even_a_reader_that_has_the_file_op
             for file in opened[:2]:
                 with pytest.raises(OSError, match="Input/output error"):
                     file.read()
+        assert_identical(folder, FILES)
         for name, file in zip(NAMES, opened, strict=True):
             file.seek(0)
             assert file.read() == FILES[name]
-    assert_identical(folder, FILES)
 
 
 def test_passthrough_shows_changed_bytes_until_they_are_checked_and_never_opens_a_cut_file(

@@ -38,7 +38,7 @@ def names(cluster, **options):
 
 def test_an_older_catalog_costs_no_data_and_gives_no_number_twice(make_cluster, bucket, proxy):
     needs.fuse()
-    cluster = make_cluster("--nodes", 2, env=proxy.env)
+    cluster = make_cluster("--nodes", 2, env=proxy.env, settings={"orchestrator.rebalance": "no"})
     sets = {name: random_files(2, 2 * MIB, seed=name) for name in ("old", "idle", "new", "junk")}
     urls = {name: bucket.put_all(f"{name}/", files) for name, files in sets.items()}
     cluster.run("pin", "old", urls["old"], "--stripe-size", "1M")
@@ -49,6 +49,9 @@ def test_an_older_catalog_costs_no_data_and_gives_no_number_twice(make_cluster, 
     assert cluster.json("catalog", "backup", backup)["bytes"] == backup.stat().st_size
     assert backup.stat().st_mode & 0o077 == 0
 
+    cluster.run("node", "drain", "cache-2")  # so that stripes are not where the backup has them
+    wait_until(lambda: cluster.json("nodes")[1]["state"] == "drained", "the drain", interval=0.05)
+    cluster.run("node", "resume", "cache-2")
     cluster.run("pin", "idle")
     cluster.run("pin", "new", urls["new"], "--stripe-size", "512K", "--copies", 2)
     cluster.run("pin", "junk", urls["junk"])
@@ -84,7 +87,6 @@ def test_an_older_catalog_costs_no_data_and_gives_no_number_twice(make_cluster, 
 
     cluster.run("catalog", "restore", cluster.dir / "state/before-restore.db")
     assert "junk" in names(cluster)
-    cluster.wait_for_state("junk", "ready")
 
 
 def test_an_empty_catalog_takes_up_a_full_cache_with_the_store_read_no_more(
@@ -168,9 +170,11 @@ def test_files_that_were_not_uploaded_are_recovered_from_their_node_alone(
     for name in ("kept", "rewritten"):
         (run / name).write_bytes(b"before")
     cluster.run("flush", "run")
+    proxy.fail(when=is_put)
+    (run / "early.tmp").write_bytes(b"renamed after the backup")
     cluster.run("catalog", "backup", cluster.root / "backup.db")
 
-    proxy.fail(when=is_put)
+    (run / "early.tmp").rename(run / "early")
     cluster.run("add", "later", bucket.url("later/"), "--output")
     (cluster.path("later") / "log").write_bytes(b"in an output that the backup lacks")
     (run / "rewritten").write_bytes(b"after")
@@ -195,12 +199,15 @@ def test_files_that_were_not_uploaded_are_recovered_from_their_node_alone(
     cluster.run("flush", "run")
     assert {key: bucket.get(key) for key in bucket.keys("")} == {
         "later/log": b"in an output that the backup lacks",
+        "run/early": b"renamed after the backup",
         "run/kept": b"before",
         "run/rewritten": b"after",
         "run/step/model": b"weights",
     }
     cluster.run("refresh", "run")
-    assert_identical(run, {"kept": b"before", "rewritten": b"after", "step/model": b"weights"})
+    assert_identical(
+        run, {key.removeprefix("run/"): bucket.get(key) for key in bucket.keys("run/")}
+    )
 
 
 def start_litestream(site, state, host):

@@ -4,6 +4,7 @@
 #include "shardstage/api.h"
 #include "shardstage/net.h"
 #include "shardstage/proof.h"
+#include "shardstage/term.h"
 
 #include <poll.h>
 #include <pthread.h>
@@ -103,6 +104,8 @@ struct server {
     const char *body;
     const struct stg_key *key; /* signs the reply */
     size_t missing_bytes;      /* promised, and never sent */
+    const char *term;          /* as the proof covers it */
+    const char *altered_term;
 
     int listener;
     pthread_t thread;
@@ -128,11 +131,16 @@ static void *answer_once(void *context)
     if (header)
         sscanf(header, "Authorization: %255[^\r]", server->authorization);
     struct stg_digest body = stg_digest_of(server->body, strlen(server->body));
+    const char *term = server->term ? server->term : "";
+    STG_AUTO_FREE char *subject = stg_format("%s%s", server->authorization, term);
     STG_AUTO_FREE char *proof =
-        server->key ? stg_proof_of_reply(server->key, server->authorization, server->status, &body)
+        server->key ? stg_proof_of_reply(server->key, subject, server->status, &body)
                     : stg_copy("");
-    dprintf(fd, "HTTP/1.1 %d X\r\n" STG_PROOF_HEADER ": %s\r\nContent-Length: %zu\r\n\r\n%s",
-            server->status, proof, strlen(server->body) + server->missing_bytes, server->body);
+    dprintf(fd,
+            "HTTP/1.1 %d X\r\n" STG_PROOF_HEADER ": %s\r\n" STG_TERM_HEADER
+            ": %s\r\nContent-Length: %zu\r\n\r\n%s",
+            server->status, proof, server->altered_term ? server->altered_term : term,
+            strlen(server->body) + server->missing_bytes, server->body);
     return NULL;
 }
 
@@ -212,6 +220,32 @@ TEST(each_kind_of_bad_reply_has_its_error)
     }
 }
 
+static int call_in_term(const char *term, const char *altered_term, struct stg_error *err)
+{
+    struct server server = { 200, "{}", &key, .term = term, .altered_term = altered_term };
+    return call(&server, &key, NULL, err);
+}
+
+TEST(a_daemon_takes_no_answer_from_an_earlier_term_even_after_a_restart)
+{
+    STG_AUTO(stg_strings_clear) struct stg_strings files = { 0 };
+    stg_strings_add(&files, here("^/term"));
+    struct stg_error err;
+    stg_witness_keep_in(&files, &key);
+    assert_ok(call_in_term("20 3", NULL, &err));
+    assert_fails(call_in_term("20 3", "99 3", &err), EACCES, "does not prove");
+
+    stg_witness_keep_in(&files, &key);
+    assert_fails(call_in_term("19 7", NULL, &err), EHOSTUNREACH, "has been replaced");
+    struct server server = { 200, "{}", &key, .term = "21 1" };
+    assert_ok(call(&server, &key, NULL, &err));
+    assert_contains(server.request, "?term=20&last_version=3 HTTP");
+    assert_int_equal(stg_witness_knows().last_version, 3);
+
+    stg_witness_keep_in(&files, &other_key); /* the drive has gone to another cluster */
+    assert_int_equal(stg_witness_knows().number, 0);
+}
+
 TEST(a_download_replaces_the_file_and_is_vouched_for)
 {
     const struct stg_key *const signers[] = { &key, &other_key };
@@ -264,6 +298,7 @@ int main(void)
         cmocka_unit_test(a_field_that_is_missing_or_malformed_reads_as_nothing),
         scratch_test(a_daemons_call_proves_the_bytes_that_it_sends),
         scratch_test(each_kind_of_bad_reply_has_its_error),
+        scratch_test(a_daemon_takes_no_answer_from_an_earlier_term_even_after_a_restart),
         scratch_test(a_download_replaces_the_file_and_is_vouched_for),
         scratch_test(no_call_waits_on_an_orchestrator_that_is_gone_or_silent),
     };
