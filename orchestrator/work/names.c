@@ -4,11 +4,13 @@
 #include "outputs/orders.h"
 #include "outputs/rights.h"
 #include "shardstage/system.h"
+#include "tenure/tenure.h"
 
 #include <event2/buffer.h>
 #include <string.h>
 
 #define WAIT_MAX_MS 10000
+#define GATHERING_POLL_MS 50
 #define PAUSE_PER_NODE_MS 5 /* so that a rebuild in a large cluster does not flood it */
 
 struct stg_names {
@@ -176,6 +178,10 @@ static int render(struct stg_service *service, struct stg_error *err)
 int stg_route_namespace(struct stg_service *service, struct stg_call *call, struct stg_error *err)
 {
     struct stg_names *names = service->names;
+    /* Until then, the placement that mounts have is better than a restored catalog's. */
+    if (stg_tenure_gathering(service->tenure) && stg_now_ms() < call->arrived_ms + WAIT_MAX_MS)
+        return stg_call_wait(call, STG_TOPIC_TIME, stg_now_ms() + GATHERING_POLL_MS,
+                             stg_route_namespace);
     if (names->due && render(service, err) < 0)
         return -err->code;
     if (stg_call_query(call, "after") != names->generation) {
