@@ -99,8 +99,9 @@ int stg_route_output_flush(struct stg_service *service, struct stg_call *call,
                              stg_route_output_flush);
     call->reply = stg_describe_backlog(outputs->db, output.id);
     json_t *waiting_for = pending ? describe_wait(outputs, output.id)
-                          : !done ? json_sprintf("node %s, which has yet to report", unheard->name)
-                                  : NULL;
+                          : !done && unheard
+                              ? json_sprintf("node %s, which has yet to report", unheard->name)
+                              : NULL;
     json_object_update_new(call->reply, json_pack("{s:b, s:o?, s:o?, s:o?}", "done", done, "mark",
                                                   flush.mark ? json_integer(flush.mark) : NULL,
                                                   "waiting_for", waiting_for, "error",

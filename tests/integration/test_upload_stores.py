@@ -253,7 +253,7 @@ def test_a_large_copy_goes_in_parts_and_through_us_only_if_the_store_cannot(s3, 
 def test_refusals_name_their_cause(s3, proxy):
     proxy.fail(403, "AccessDenied", when=is_put, times=1)
     assert "s3:PutObject" in s3.put("k", SMALL, error="EACCES")["message"]
-    s3.store.name = "no-such-bucket"
+    proxy.fail(404, "NoSuchBucket", when=is_put)  # SeaweedFS would make a missing one
     assert "no such bucket" in s3.put("k", SMALL, error="ENOENT")["message"]
 
 
