@@ -122,10 +122,11 @@ static void tend_copy(struct review *review, const struct stg_copy *copy)
 {
     enum stg_care care =
         stg_care_of_copy(&review->facts, copy->generation < review->blob.generation, copy->clean);
-    const struct stg_node *node = node_of(review, copy->node);
+    struct stg_node *node = node_of(review, copy->node);
     if (care == STG_CARE_NONE || !node)
         return;
     if (care == STG_CARE_LATER || node->health != STG_UP) {
+        node->contact.blobs.put_off |= node->health != STG_UP;
         again(review, node->health == STG_UP     ? LATER_MS
                       : node->health == STG_DOWN ? DOWN_MS
                                                  : LOST_MS);
@@ -203,6 +204,17 @@ bool stg_care_run(struct stg_outputs *outputs)
     for (size_t i = 0; i < due.count; i++)
         stg_care_review(outputs, due.items[i], false);
     return due.count == STG_OUTPUT_BATCH;
+}
+
+void stg_care_resume(struct stg_outputs *outputs, struct stg_node *node)
+{
+    if (!node->contact.blobs.put_off || node->health != STG_UP)
+        return;
+    node->contact.blobs.put_off = false;
+    stg_db_run(outputs->db,
+               "UPDATE blobs SET review = ?1 WHERE review > ?1 AND review <= ?1 + ?2"
+               " AND EXISTS (SELECT 1 FROM copies WHERE blob = blobs.id AND node = ?3)",
+               outputs->now_ms, LOST_MS, node->id);
 }
 
 bool stg_node_has_only_copies(struct stg_db *db, int64_t node)

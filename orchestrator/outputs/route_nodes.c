@@ -2,6 +2,7 @@
 #include "outputs/routes.h"
 
 #include "catalog/roster.h"
+#include "outputs/care.h"
 #include "outputs/orders.h"
 #include "outputs/reports.h"
 #include "outputs/results.h"
@@ -168,6 +169,7 @@ int stg_route_node_outputs(struct stg_service *service, struct stg_call *call,
     contact->holding = take_drives(service->catalog, node, json_object_get(body, "drives"));
     take_results(outputs, node, json_object_get(body, "results"));
     take_reports(outputs, node, body);
+    stg_care_resume(outputs, node);
     take_progress(contact, json_object_get(body, "sending"));
     json_object_del(body, "blobs");
     json_object_del(body, "results");

@@ -57,6 +57,7 @@ struct stg_blob_contact {
     uint64_t reserved_bytes; /* as it was last told */
     bool holding;            /* it has blobs, or writers who wait */
     bool has_orders;
+    bool put_off; /* the care of some of its copies waits for it to be up */
     struct stg_sending {
         int64_t order; /* 0 for none */
         int64_t bytes;

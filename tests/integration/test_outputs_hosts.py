@@ -220,3 +220,21 @@ def test_tensorflow_keras_and_safetensors_save_on_one_host_and_load_on_another(s
     assert digests(stored) == digests(contents(output.on("bare")))
     assert {"tf/checkpoint", "tf/ckpt-3.index", "model.safetensors"} <= set(stored)
     assert not [key for key in stored if "tmp" in key or "temp" in key or "ckpt-1" in key]
+
+
+def test_a_lost_node_that_returns_drops_what_was_deleted_meanwhile(make_site):
+    quick = {"orchestrator.node_timeout": "1s", "orchestrator.rebuild_delay": "100ms"}
+    site = make_site({"n1": "64M", "n2": "64M"}, settings=SETTINGS | quick)
+    for host in site.nodes:
+        site.start_view(host)
+    output = Output(site, site.bucket)
+    write_synced(output.on("n1") / "model", b"weights")
+    output.flushed()
+    (blob,) = site.drive("n1").glob("outputs/*-" + "?" * 16)
+
+    with site.frozen("cache-n1"):
+        wait_until(lambda: "n1 is still down" in site.log("orchestrator"), "n1 to be given up")
+        (output.on("n2") / "model").unlink()
+        assert output.flushed() == {}
+
+    wait_until(lambda: not blob.exists(), "the blob to be dropped")
