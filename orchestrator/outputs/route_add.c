@@ -172,11 +172,19 @@ int stg_route_output_add(struct stg_service *service, struct stg_call *call, str
 int stg_output_settings_apply(struct stg_service *service, const struct stg_call *call,
                               struct stg_dataset *dataset, struct stg_error *err)
 {
+    const struct stg_cluster *cluster = &service->catalog->cluster;
+    int old_copies = dataset->copies;
+    size_t nodes = 0;
+    for (size_t i = 0; i < cluster->count; i++)
+        nodes += !cluster->nodes[i]->removed;
     if (check_options(call, "", err) < 0 || stg_settings_apply(service, call, dataset, err) < 0)
         return -err->code;
     if (dataset->copies > 2)
         return stg_fail(err, EINVAL, "use --copies 2; the store holds the lasting copy",
                         "an output keeps 1 or 2 copies");
+    if (dataset->copies > old_copies && nodes == 1)
+        return stg_fail(err, ENOSPC, "add a cache node, or keep one copy",
+                        "2 copies need 2 nodes, and there is 1; every fsync would fail");
     return 0;
 }
 

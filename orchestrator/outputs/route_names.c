@@ -45,9 +45,10 @@ static int read_entry(struct stg_request *request, const char *parent, const cha
                       struct stg_entry *out, struct stg_error *err)
 {
     struct stg_inode folder;
-    if (stg_request_inode(request, parent, &folder, err) < 0 ||
-        read_text(request, name, &out->name, err) < 0)
-        return -err->code;
+    if (stg_request_inode(request, parent, &folder, err) < 0)
+        return -ESTALE;
+    if (read_text(request, name, &out->name, err) < 0)
+        return -EINVAL;
     out->folder = folder.ino;
     if (strlen(out->name) > STG_FILE_NAME_MAX)
         return stg_fail(err, ENAMETOOLONG, NULL, "a name has at most %d bytes", STG_FILE_NAME_MAX);

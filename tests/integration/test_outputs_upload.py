@@ -101,7 +101,7 @@ def test_a_marker_reaches_the_store_last_though_its_folder_was_renamed(make, buc
         (step / "commit_success.txt").write_bytes(b"ok")
         step.rename(output.folder / "step")
         wait_until(lambda: output.show()["unflushed_files"] == 2)
-        assert not any("commit" in key for key in bucket.keys())
+        assert not any("commit" in key for key in output.stored())
         assert output.show()["unflushed_bytes"] == MIB + 3
     assert output.flushed() == contents(output.folder)
     assert [path for how, path in changes(proxy, output) if how != "delete"][-1].endswith(".txt")
@@ -208,6 +208,7 @@ def test_rules_and_quotas_bound_who_writes_and_how_much(make, bucket, proxy):
     inner = cluster.run("add", "inner", bucket.url("runs/1/a/"), "--output", expect=2)
     assert "overlaps the output run" in inner.stderr
     assert "is an output" in cluster.run("pin", "run", expect=2).stderr
+    assert "2 nodes" in cluster.run("set", "run", "--copies", "2", expect=5).stderr
     assert "denied" in write(BOB, "bob", 1)
 
     assert ask(BOB, "output=run")["code"] == "EACCES"
