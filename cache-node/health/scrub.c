@@ -125,7 +125,8 @@ static int64_t advance(struct scrub *scrub)
         return STG_MIN(due_ms, IDLE_MS);
     scrub->began_ms = stg_wall_ms();
     scrub->object = (struct stg_id){ 0 };
-    scrub->offset = scrub->tally->checked_bytes = 0;
+    scrub->offset = 0;
+    scrub->tally->checked_bytes = 0;
     scrub->tally->running = true;
     return 0;
 }

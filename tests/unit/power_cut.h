@@ -193,7 +193,8 @@ static inline void power_watch(const char *folder, const char *cuts_folder)
     mkdir(cuts_folder, 0700);
     free(power.cuts_folder);
     power.cuts_folder = stg_copy(cuts_folder);
-    power.cut_count = power.steps_done = 0;
+    power.cut_count = 0;
+    power.steps_done = 0;
     power_inode_at(AT_FDCWD, folder);
     for (size_t i = 0; i < power.inode_count; i++) /* reading a folder adds its children */
         power_read(&power.inodes[i], &power.inodes[i].durable);
