@@ -78,6 +78,16 @@ test-libs3: ## build with WITH_LIBS3=1, and test that backend on MinIO
 fixture: test-set-up ## keep what this build writes to disk in tests/fixtures, after a format has changed
 	@$(WITH_TOOLS) python3 -m support.fixtures
 
+# The end-to-end tests in which the most threads meet.
+THREADED := staging mount mount_faults data_port verdicts disk_faults upload_stores stores_keys \
+	outputs_calls outputs_mount_faults catalog restore
+THREADED_FILES := $(THREADED:%=integration/test_%.py)
+
+.PHONY: test-threads
+test-threads: ## run the unit programs and the busiest end-to-end tests under ThreadSanitizer
+	+@$(MAKE) --no-print-directory test BUILD=$(BUILD)/tsan SANITIZE=thread \
+		PYTEST="$(THREADED_FILES) $$PYTEST"
+
 .PHONY: test-public-shards
 test-public-shards: test-set-up ## check the shards in SHARDS=DIR against its EXPECTED.tsv
 	@$(WITH_TOOLS) SHARDSTAGE_TEST_SHARDS="$(or $(SHARDS),$(error give SHARDS=DIR))" \

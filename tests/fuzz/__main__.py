@@ -50,9 +50,8 @@ def fuzz(program, seconds, folder):
     ]
     environment = os.environ | {"FUZZ_CORPUS": str(corpus), "UBSAN_OPTIONS": "print_stacktrace=1"}
     if program.name == "control":
-        # Its orchestrator keeps memory between inputs, and syncs its catalog.
+        # Its orchestrator keeps memory between inputs. Leaks are still reported at the end.
         command.append("-detect_leaks=0")
-        environment["TMPDIR"] = "/dev/shm"
     log_path = folder / f"{program.name}.log"
     with log_path.open("w") as log:
         status, used = run_for(seconds, command, environment, log)

@@ -16,12 +16,16 @@ FUZZ_RECORDERS := $(addprefix $(BUILD)/tests/fuzz/recording/, \
 FUZZ_WRAPPED := $(shell sed -n 's/^RECORD.\([a-z0-9_]*\),.*/\1/p' tests/fuzz/record.c)
 
 fuzz_objects = $(patsubst %,$(BUILD)/obj/tests/fuzz/%.o,$(1))
-FUZZ_SHARED := $(BUILD)/obj/tests/unit/lib/rig_shard.o $(call archive,orchestrator) $(SHARED)
+FUZZ_SHARED := $(BUILD)/obj/tests/unit/lib/rig_shard.o $(SHARED)
 
 UNIT_TESTS += $(FUZZ_REPLAYS)
 test-programs: $(FUZZ_REPLAYS)
 
-$(foreach part,$(PARTS),$(eval $(BUILD)/obj/tests/fuzz/$(part)/%.o: PART_CPPFLAGS := -iquote $(part)))
+define fuzz_rules
+$(BUILD)/obj/tests/fuzz/$(1)/%.o: PART_CPPFLAGS := -iquote $(1)
+$(filter $(BUILD)/tests/fuzz/$(1)/%,$(FUZZERS) $(FUZZ_REPLAYS)): $(call archive,$(1))
+endef
+$(foreach part,$(PARTS),$(eval $(call fuzz_rules,$(part))))
 
 $(FUZZ_REPLAYS): $(BUILD)/%_replay: $(BUILD)/obj/%.o $(call fuzz_objects,fuzz replay) $(FUZZ_SHARED)
 	@mkdir -p $(@D)

@@ -3,13 +3,15 @@
 import contextlib
 import http.client
 import json
+import os
 import resource
 import socket
 
 import pytest
 
-from support import caps, control
+from support import caps, control, needs
 from support.faulty_s3 import Reply, is_listing
+from support.outputs import errno_of
 from support.paper_bucket import PaperBucket, listing_page, token
 from support.shards import MIB
 from support.waiting import wait_until
@@ -20,8 +22,8 @@ GROWTH = 160 * MIB
 
 @pytest.fixture
 def make(make_cluster):
-    def make(**options):
-        cluster = make_cluster(**options)
+    def make(*arguments, **options):
+        cluster = make_cluster(*arguments, **options)
         for pid in cluster.pids().values():
             caps.cap_growth(pid, GROWTH)
         return cluster
@@ -111,6 +113,32 @@ def test_folders_nested_too_deeply_are_named(make, directory_store):
     dataset = make().json("add", "set", directory_store.put_all("set/", files))
     assert dataset["files"] == 1
     assert [item["reason"] for item in dataset["skipped"]] == ["it is nested too deeply"]
+
+
+def test_an_output_refuses_what_the_store_or_the_drive_could_not_take(make, bucket, scratch):
+    needs.fuse()
+    cluster = make("--cache", f"{scratch}/cache:64M", store=bucket)
+    too_long = bucket.url("p" * 200 + "/") + ("p" * 200 + "/") * 4
+    assert "at most 900 bytes" in refusal(cluster, "add", "run", too_long, "--output")
+    cluster.run("add", "run", bucket.url("run/"), "--output")
+    top = cluster.path("run")
+    deep = top.joinpath(*["d" * 249] * 4)
+    deep.mkdir(parents=True)
+    room = 1024 - len("run/") - 1000
+
+    (deep / ("f" * room)).touch()
+    assert errno_of((deep / ("f" * (room + 1))).touch) == "ENAMETOOLONG"
+    assert errno_of((top / ("n" * 256)).touch) == "ENAMETOOLONG"
+    assert errno_of((top / "\udcff").touch) == "EILSEQ"
+    with open(top / "file", "wb", buffering=0) as file:
+        file.write(b"kept")
+        assert errno_of(os.pwrite, file.fileno(), b"x", 64 * MIB) == "ENOSPC"
+        assert errno_of(file.truncate, 17 * TIB) in ("ENOSPC", "EFBIG")
+    assert (top / "file").read_bytes() == b"kept"
+
+    for number in range(999):
+        os.link(top / "file", top / str(number))
+    assert errno_of(os.link, top / "file", top / "more") == "EMLINK"
 
 
 def connect(cluster):

@@ -2,12 +2,13 @@
  *
  *     [person ]METHOD PATH [JSON]
  *
- * It has two nodes, a pinned dataset, and only a directory store, so it reaches no network. ^
- * stands for that store's folder, and <NAME> for the last value that a reply gave for that key.
- * Starting costs more than many requests, so one orchestrator serves several inputs; a finding that
- * does not recur from its file alone depends on those before it. */
+ * It has two nodes, a pinned dataset, an output, and only a directory store, so it reaches no
+ * network. ^ stands for that store's folder, # for a new token, and <NAME> for the last value that
+ * a reply gave for that key. Starting costs more than many requests, so one orchestrator serves
+ * several inputs; a finding that does not recur from its file alone depends on those before it. */
 #include "../fuzz.h"
 
+#include "control_scripts.h"
 #include "service.h"
 
 #include <signal.h>
@@ -15,12 +16,6 @@
 #define INPUTS_PER_START 100
 #define REQUESTS_MAX 8
 #define PATIENCE_MS 50 /* for calls that the orchestrator holds */
-
-#define SYNC(node, more)                                                                           \
-    "POST /v1/nodes/" node "/sync {'protocol':1,'boot':1,'session':1,'address':'" node ":1',"      \
-    "'host':'" node "','rack':'a','room':64,'room_bytes':1073741824,'drives':[{'id':'" node "',"   \
-    "'path':'/d','capacity_bytes':1073741824,'used_bytes':0}]," more "}\n"
-#define JOIN(node) SYNC(node, "'inventory':'first'") SYNC(node, "'inventory':'done'")
 
 static const struct stg_key key = { { 1 } };
 
@@ -30,6 +25,7 @@ static struct {
     struct stg_api *person;
     json_t *heard;
     unsigned inputs;
+    unsigned tokens;
 } rig;
 
 static void remember(json_t *reply)
@@ -56,6 +52,8 @@ static char *fill_in(const char *line)
             fputs(json_string_value(value), out);
         else if (value)
             fprintf(out, "%lld", json_integer_value(value));
+        else if (*line == '#')
+            fprintf(out, "%032x", ++rig.tokens);
         else if (*line == '^')
             fputs(here("^/store"), out);
         else
@@ -87,6 +85,16 @@ static int send_line(const char *line, int64_t timeout_ms, struct stg_error *err
     return rc;
 }
 
+static void insist_on(const char *script)
+{
+    STG_AUTO_FREE char *copy = stg_copy(script);
+    for (char *rest = copy, *line; (line = strsep(&rest, "\n")) && *line;) {
+        struct stg_error err;
+        if (send_line(line, 600000, &err) < 0)
+            stop_test("%s: %s", line, err.cause);
+    }
+}
+
 static void stop(void)
 {
     stg_api_free(rig.daemon);
@@ -98,33 +106,34 @@ static void stop(void)
 
 static void start(void)
 {
+    signal(SIGPIPE, SIG_IGN);
+    setenv("TMPDIR", "/dev/shm", 1); /* the catalog syncs at most requests */
     assert_int_equal(make_scratch(NULL), 0);
     put_file("^/store/set/a.tar", "a");
     put_file("^/store/set/sub/b.tfrecord", "b");
     put_file("^/store/set/sub/dataset_info.json", "{}");
     put_file("^/store/runs/log.txt", "c");
     STG_AUTO(stg_config_releasep)
-    struct stg_config *config =
-        config_of("[cluster]\nrun_dir = ^\n[orchestrator]\nstate_dir = ^/state\n"
-                  "[slurm]\npoll = 0s\n[store default]\nroot = ^/store\nallow = * ^/store/\n"
-                  "[quota *]\nbytes = 1G\n",
-                  "");
+    struct stg_config *config = config_of(
+        "[cluster]\nrun_dir = ^\n[orchestrator]\nstate_dir = ^/state\noutput_settle = 0s\n"
+        "node_timeout = 1h\n"
+        "[slurm]\npoll = 0s\n[store default]\nroot = ^/store\nallow = * ^/store/\n"
+        "allow_write = * ^/store/\n"
+        "[quota *]\nbytes = 1G\n",
+        "");
     struct stg_error err;
     assert_ok(stg_service_start(config, &key, &rig.service, &err));
     rig.daemon = stg_api_new(config, &key);
     rig.person = stg_api_new(config, NULL);
     rig.heard = json_object();
-    char opening[] = JOIN("n1") JOIN("n2") "person PUT /v1/datasets/set {'source':'^/set/'}\n"
-                                           "person POST /v1/datasets/set/pin";
-    for (char *rest = opening; rest;)
-        assert_ok(send_line(strsep(&rest, "\n"), 600000, &err));
+    insist_on(opening);
+    json_object_set(rig.heard, "output", json_object_get(rig.heard, "id"));
 }
 
 void fuzz_one(char *text, size_t size)
 {
     (void)size;
     if (rig.inputs == 0) {
-        signal(SIGPIPE, SIG_IGN);
         start();
         atexit(stop);
     } else if (rig.inputs % INPUTS_PER_START == 0) {
@@ -140,53 +149,19 @@ void fuzz_one(char *text, size_t size)
     }
 }
 
-static const char *const scripts[] = {
-    SYNC("n1", "'users':[{'user':0,'orders':1,'bytes':1}]") SYNC(
-        "n1",
-        "'reports':[{'id':'<id>','drive':'n1','slots':'1','bytes':1,'order':<order>,"
-        "'damaged_stripes':1,'verdict':{'format':'tfrecord','compression':'none',"
-        "'samples':2,'fields':{'jpg':2},'counts':{'b.tfrecord':3},'problems':[{"
-        "'severity':'error','kind':'k','offset':1,'message':'m','remedy':'r'}]}}]") "GET "
-                                                                                    "/v1/datasets/"
-                                                                                    "set?readers="
-                                                                                    "8\nGET "
-                                                                                    "/v1/datasets/"
-                                                                                    "set/"
-                                                                                    "verdicts?from="
-                                                                                    "0",
-    SYNC("n2", "'wait_ms':0") SYNC(
-        "n2",
-        "'reports':[{'id':'<id>','drive':'n2','slots':'0','bytes':0,'order':<order>,"
-        "'error':{'code':'ESTALE','cause':'c','remedy':'r'}}]") "GET "
-                                                                "/v1/datasets/set/"
-                                                                "progress?wait_ms=0\nGET "
-                                                                "/v1/datasets/set/shards?from=1",
-    JOIN("n3") "GET /v1/nodes\nGET /v1/status\nDELETE /v1/nodes/n3?stopped=1",
-    "POST /v1/nodes/n2/drain\nGET /v1/status\nPOST /v1/nodes/n2/resume",
-    "GET /v1/namespace?after=0&wait_ms=0\nPOST /v1/views/v1/report {'mount':'/m','reason':'r',"
-    "'open':['<uid>'],'used':['<uid>'],'problems':[{'id':'<id>','url':'u','error':{'code':'EIO'}}]"
-    "}",
-    "person PUT /v1/datasets/b {'source':'^/set/{a,*}.tar','store':'default','stripe_size':65536,"
-    "'layout':'whole','copies':2,'format':'raw','share':'public'}\n"
-    "person POST /v1/datasets/b@1/stage {'partial':true}\nperson DELETE /v1/datasets/b",
-    "person POST /v1/lists {'text':'^/set/a.tar\\n'}\n"
-    "person POST /v1/lists {'text':'^/runs/log.txt','list':'<list>'}\n"
-    "person PUT /v1/datasets/c {'source':'@l','list':'<list>'}\nPOST /v1/datasets/c/refresh",
-    "person PATCH /v1/datasets/set {'layout':'mirrored','copies':1,'share':'group','group':'root',"
-    "'owner':'root','format':'webdataset'}\nperson GET /v1/datasets",
-    "person POST /v1/datasets/set/pin {'for_ms':1000,'partial':true}\nperson GET /v1/quota\n"
-    "POST /v1/datasets/set/verify\nperson POST /v1/datasets/set/unpin {'user':'root'}",
-    "person PUT /v1/datasets/set/leases/j {'partial':false}\nPOST /v1/datasets/set/evict\n"
-    "person DELETE /v1/datasets/set/leases/j",
-    "GET /v1/datasets/set/manifest\nGET /v1/datasets/set@1/placement",
-    "POST /v1/jobs/check {'request':'dataset=set','user':7,'group':7}\n"
-    "PUT /v1/jobs/12 {'request':'dataset=set wait=1h','user':7,'running':true,'array':11,"
-    "'node':'n1'}\nGET /v1/jobs/12?wait_ms=0\nGET /v1/jobs?user=7\nPOST /v1/jobs/12/end "
-    "{'node':'n1'}",
-};
-
 void fuzz_seeds(void)
 {
+    start();
+    EACH (script, scripts)
+        insist_on(*script);
+    stop();
     EACH (script, scripts)
         fuzz_seed_text(*script);
+    /* These wait for nodes, are refused, or have no JSON for an answer. */
+    fuzz_seed_text(
+        "person POST /v1/datasets/set/unpin\nPOST /v1/datasets/set/evict\nDELETE /v1/datasets/b");
+    fuzz_seed_text(
+        "POST /v1/datasets/runs/evict\nDELETE /v1/datasets/runs\nDELETE /v1/nodes/n1?force=1");
+    fuzz_seed_text("GET /v1/datasets/set/manifest\nGET /v1/datasets/set@1/placement");
+    fuzz_seed_text("POST /v1/catalog/prune\nPOST /v1/catalog/restore");
 }
