@@ -59,11 +59,12 @@ static void set_outcome(struct stg_report *report, int64_t order, const struct s
     report->error = error ? memcpy(stg_alloc(1, sizeof *error), error, sizeof *error) : NULL;
 }
 
+/* A copy, since the thread that sends reports holds no lock. */
 static void set_verdict(struct stg_report *report, json_t *verdict)
 {
     if (!verdict || report->verdict)
         return;
-    report->verdict = json_incref(verdict);
+    report->verdict = json_deep_copy(verdict);
     report->verdict_bytes = json_dumpb(verdict, NULL, 0, JSON_COMPACT);
 }
 

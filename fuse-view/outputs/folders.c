@@ -147,7 +147,7 @@ static int serve_list(struct stg_call *call)
     if ((rc = fill(call, &page, listing, handle->position, position)) < 0)
         return rc;
     pthread_mutex_lock(&outputs->lock);
-    json_object_set(outputs->listings, key_of(call).text, listing);
+    json_object_set_new(outputs->listings, key_of(call).text, STG_TAKE(listing));
     pthread_mutex_unlock(&outputs->lock);
     fuse_reply_buf(call->request, buffer, page.used);
     return stg_call_answered(call);
