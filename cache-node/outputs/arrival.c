@@ -85,7 +85,7 @@ static int begin(struct stg_vault *vault, const struct stg_blob_push *push,
             return stg_fail(err, ENOSPC,
                             "unpin and evict a dataset, or raise the size in cache.path",
                             "cache %s has no room to restore a file", arrival->depot->drive->path);
-        if (stg_depot_await_room(vault, arrival->depot, push->size, more, began_ms, err) < 0)
+        if (stg_depot_await_room(vault, arrival->depot, push->size, more, began_ms, 0, err) < 0)
             return -err->code;
     }
 }

@@ -110,7 +110,8 @@ static void note_refusal(struct stg_vault *vault, struct stg_depot *depot, uint6
 }
 
 int stg_depot_await_room(struct stg_vault *vault, struct stg_depot *depot, uint64_t size,
-                         uint64_t more_bytes, int64_t began_ms, struct stg_error *err)
+                         uint64_t more_bytes, int64_t began_ms, int64_t waiting_ms,
+                         struct stg_error *err)
 {
     struct stg_space space = stg_depot_space(vault, depot);
     const char *path = depot->drive->path;
@@ -119,7 +120,8 @@ int stg_depot_await_room(struct stg_vault *vault, struct stg_depot *depot, uint6
                         "a file of %s cannot fit in the %s that cache %s gives to outputs",
                         stg_size_text(size).text, stg_size_text(space.share_bytes).text, path);
     note_refusal(vault, depot, stg_space_wanted(&space, more_bytes));
-    int64_t hopeless_ms = STG_MAX(depot->starved_since_ms, vault->progress_ms) + vault->wait_ms;
+    int64_t since_ms = STG_MAX(depot->starved_since_ms, waiting_ms);
+    int64_t hopeless_ms = STG_MAX(since_ms, vault->progress_ms) + vault->wait_ms;
     if (stg_now_ms() >= hopeless_ms)
         return stg_fail(
             err, ENOSPC, ROOM_REMEDY,

@@ -33,10 +33,11 @@ struct stg_blob {
     uint64_t charge_bytes;
     uint64_t unwritten_bytes; /* of the charge, at most */
     uint64_t granted_bytes;
-    bool released;    /* by the view, since it was last opened for writing */
-    bool settled;     /* any change since its generation would show in the file's time */
-    bool seen_unused; /* the keeper's last look found no writer */
-    bool growing;     /* an arrival is adding to its file */
+    int64_t waiting_ms; /* since when its writer has lacked room, or 0 */
+    bool released;      /* by the view, since it was last opened for writing */
+    bool settled;       /* any change since its generation would show in the file's time */
+    bool seen_unused;   /* the keeper's last look found no writer */
+    bool growing;       /* an arrival is adding to its file */
     bool name_synced;
 };
 
@@ -147,9 +148,11 @@ int stg_depot_choose(struct stg_vault *vault, uint64_t size, struct stg_depot **
 bool stg_depot_make_room(struct stg_vault *vault, struct stg_depot *depot, uint64_t more_bytes,
                          bool clean);
 /* For a file of size whose more_bytes did not fit. Lets go of the lock while it waits for room to
- * come free, and returns 0 to have the caller look again. */
+ * come free, and returns 0 to have the caller look again. began_ms is when this call came, and
+ * waiting_ms when the writer first found no room, or 0 if that is not known. */
 int stg_depot_await_room(struct stg_vault *vault, struct stg_depot *depot, uint64_t size,
-                         uint64_t more_bytes, int64_t began_ms, struct stg_error *err);
+                         uint64_t more_bytes, int64_t began_ms, int64_t waiting_ms,
+                         struct stg_error *err);
 int stg_vault_admit_blob(struct stg_vault *vault, struct stg_error *err);
 
 /* writing.c */

@@ -13,6 +13,7 @@ static bool grant(struct stg_vault *vault, struct stg_blob *blob, uint64_t size)
     uint64_t extra = stg_grant_extra(size, room - STG_MIN(room, more));
     if (extra > 0 && !stg_depot_make_room(vault, depot, more + extra, false))
         extra = 0;
+    blob->waiting_ms = 0;
     blob->granted_bytes = STG_MAX(blob->granted_bytes, charge + extra);
     stg_blob_account(vault, blob);
     return true;
@@ -120,7 +121,9 @@ int stg_vault_grant(struct stg_vault *vault, const struct stg_id *id, uint64_t s
             return 0;
         }
         uint64_t more = stg_blob_charge(size) - blob->charge_bytes;
-        if (stg_depot_await_room(vault, blob->depot, size, more, began_ms, err) < 0)
+        blob->waiting_ms = blob->waiting_ms ? blob->waiting_ms : began_ms;
+        if (stg_depot_await_room(vault, blob->depot, size, more, began_ms, blob->waiting_ms, err) <
+            0)
             return -err->code;
     }
 }
