@@ -10,6 +10,17 @@
 
 #define ANSWER_MS 600000 /* longer than a view repeats a request */
 
+/* A lost node will not say that a writer has gone, and must not keep another's copy from going up.
+ */
+static void forget_writers(struct stg_outputs *outputs, const struct stg_node *node)
+{
+    if (stg_db_run(outputs->db,
+                   "UPDATE copies AS own SET writing = 0 WHERE node = ? AND writing AND EXISTS"
+                   " (SELECT 1 FROM copies c WHERE c.blob = own.blob AND c.node != own.node)",
+                   node->id))
+        stg_outputs_changed(outputs);
+}
+
 /* Second copies are due again whenever a node comes, goes or drains. */
 static bool review_dirty(struct stg_outputs *outputs)
 {
@@ -18,6 +29,10 @@ static bool review_dirty(struct stg_outputs *outputs)
     for (size_t i = 0; i < cluster->count; i++)
         digest = digest * 1000003 + 1 + 2 * (uint64_t)cluster->nodes[i]->health +
                  cluster->nodes[i]->draining;
+    for (size_t i = 0; i < cluster->count && digest != outputs->roster_digest; i++) {
+        if (cluster->nodes[i]->health == STG_LOST)
+            forget_writers(outputs, cluster->nodes[i]);
+    }
     if (digest != outputs->roster_digest)
         outputs->reviewed = 0;
     outputs->roster_digest = digest;

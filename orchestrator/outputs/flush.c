@@ -5,6 +5,7 @@
 #include "outputs/leases.h"
 #include "policy/uploads.h"
 #include "shardstage/api.h"
+#include "shardstage/system.h"
 
 /* Some rows of the output ?1 that have failed, from ?2 and before ?3 by path. */
 #define FAILED                                                                                     \
@@ -43,6 +44,29 @@ void stg_flush_overwrite(struct stg_outputs *outputs, const struct stg_flush *fl
     "first <= ?4 AND iif(put, touched > ?5 OR NOT " STG_BEING_WRITTEN("c.ino") ", status != 2"     \
                                                                                " OR touched > ?5)"
 
+/* A closed file seems open until its node has heard of the close and said so. If that node has been
+ * silent since the mark, there is no telling, and the file is waited for. */
+static char *open_on_silent_node(struct stg_outputs *outputs, const struct stg_flush *flush,
+                                 const char *end, int64_t mark)
+{
+    const struct stg_cluster *cluster = &outputs->catalog->cluster;
+    int64_t marked_ms = stg_now_ms() - (outputs->now_ms - flush->mark / 1000);
+    for (size_t i = 0; i < cluster->count; i++) {
+        const struct stg_node *node = cluster->nodes[i];
+        if (node->health == STG_UP && node->contact.heard_ms >= marked_ms)
+            continue;
+        STG_EACH_ROW (outputs->db,
+                      "SELECT ch.path FROM copies c INDEXED BY dirty_copies CROSS JOIN blobs b"
+                      " ON b.id = c.blob CROSS JOIN changes ch ON ch.ino = b.ino"
+                      " WHERE c.node = ?5 AND NOT c.clean AND c.writing AND b.state = 0 AND ch.put"
+                      " AND ch.output = ?1 AND (?2 = '' OR ch.path >= ?2 AND ch.path < ?3)"
+                      " AND ch.first <= ?4",
+                      flush->output, flush->under, end, mark, node->id)
+            return stg_row_copy(&row, 0);
+    }
+    return NULL;
+}
+
 char *stg_flush_pending(struct stg_outputs *outputs, const struct stg_flush *flush)
 {
     if (stg_changes_walking(outputs, flush->output))
@@ -63,7 +87,8 @@ char *stg_flush_pending(struct stg_outputs *outputs, const struct stg_flush *flu
                            "SELECT path FROM changes c INDEXED BY changes_by_age WHERE output = ?1"
                            " AND put IN (1, 0) AND " AWAITED " ORDER BY put DESC, first DESC",
                            flush->output, flush->under, end, mark, fresh_ms);
-    return stg_row_next(&row) ? stg_row_copy(&row, 0) : NULL;
+    return stg_row_next(&row) ? stg_row_copy(&row, 0)
+                              : open_on_silent_node(outputs, flush, end, mark);
 }
 
 int stg_flush_check(struct stg_outputs *outputs, const struct stg_flush *flush, bool lasting,
