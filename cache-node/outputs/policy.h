@@ -6,7 +6,7 @@
 struct stg_space {
     uint64_t capacity_bytes;
     uint64_t share_bytes;   /* the most that may be dirty */
-    uint64_t dataset_bytes; /* held or reserved */
+    uint64_t dataset_bytes; /* held or reserved; blobs that are being restored count here too */
     uint64_t dirty_bytes;   /* of blobs that may not be evicted, grants included */
     uint64_t clean_bytes;
     uint64_t free_bytes;    /* on the file system, less what is granted and unwritten */

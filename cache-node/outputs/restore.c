@@ -142,10 +142,10 @@ static int await(struct stg_vault *vault, struct stg_restore *restore,
                  const struct stg_blob_read *read, const _Atomic bool *cancelled,
                  struct stg_error *err)
 {
-    while (!restore->error.code && !restore->ended) {
+    while (!restore->ended) {
         if (vault->stopping || (cancelled && *cancelled))
             return stg_fail(err, ECANCELED, NULL, "the restore is no longer waited for");
-        if (read->length > 0 && restore->pieces && ask(restore, read)) {
+        if (read->length > 0 && restore->pieces && !restore->error.code && ask(restore, read)) {
             struct stg_blob_name name = stg_blob_name(&restore->arrival.record);
             int fd = openat(restore->arrival.depot->dir_fd, name.text, O_RDONLY | O_CLOEXEC);
             if (fd >= 0)

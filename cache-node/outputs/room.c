@@ -16,9 +16,9 @@ struct stg_space stg_depot_space(const struct stg_vault *vault, const struct stg
     return (struct stg_space){
         .capacity_bytes = drive->capacity_bytes,
         .share_bytes = drive->capacity_bytes * share / 100,
-        .dataset_bytes = STG_MAX(used, depot->reserved_bytes),
+        .dataset_bytes = STG_MAX(used, depot->reserved_bytes) + depot->restoring_bytes,
         .dirty_bytes = depot->dirty_bytes,
-        .clean_bytes = depot->clean_bytes + depot->restoring_bytes,
+        .clean_bytes = depot->clean_bytes,
         .free_bytes = free - STG_MIN(free, depot->unwritten_bytes),
         .awaited_bytes = depot->reserved_bytes - STG_MIN(used, depot->reserved_bytes),
     };
