@@ -90,7 +90,7 @@ static void print_status(const json_t *status, struct meters *meters)
               cli_bytes_text(status, "reserved_bytes").text,
               cli_bytes_text(status, "capacity_bytes").text);
     if (stg_json_int(status, "unknown_bytes") > 0)
-        cli_field("", "%s more is unknown to the catalog; `shardstage catalog prune` frees it",
+        cli_field("", "the catalog does not know %s of it; `shardstage catalog prune` frees it",
                   cli_bytes_text(status, "unknown_bytes").text);
     cli_field("nodes", "%zu of %zu up", json_array_size(nodes) - json_array_size(ailing),
               json_array_size(nodes));
