@@ -72,7 +72,7 @@ size_t fuzz_swap_value(uint8_t *bytes, size_t size, size_t max_size, uint64_t *s
     if (length == 0 || size - length + added > max_size)
         return size;
     memmove(bytes + start + added, bytes + start + length, size - start - length);
-    memcpy(bytes + start, value, added);
+    memcpy(bytes + start, value, added); /* NOLINT(*-not-null-terminated-result): no string */
     return size - length + added;
 }
 
