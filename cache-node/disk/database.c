@@ -39,6 +39,8 @@ int stg_database_errno(sqlite3 *db)
         code = ENOSPC;
     if (result == SQLITE_IOERR && means_full(log_errno(db)))
         code = ENOSPC;
+    if (sqlite3_extended_errcode(db) == SQLITE_IOERR_SHMSIZE) /* which comes with no errno */
+        code = ENOSPC;
     return code;
 }
 

@@ -32,7 +32,9 @@ static void note(struct stg_db *db, int result)
 {
     if (result == SQLITE_OK || result == SQLITE_DONE || db->failure.code)
         return;
-    bool full = result == SQLITE_FULL || sqlite3_system_errno(db->handle) == ENOSPC;
+    /* SQLite keeps no errno when the log's index cannot grow. */
+    bool full = result == SQLITE_FULL || sqlite3_system_errno(db->handle) == ENOSPC ||
+                sqlite3_extended_errcode(db->handle) == SQLITE_IOERR_SHMSIZE;
     bool damaged = result == SQLITE_CORRUPT || result == SQLITE_NOTADB;
     stg_error_set(&db->failure, full ? ENOSPC : EIO,
                   full      ? "free some space under orchestrator.state_dir"

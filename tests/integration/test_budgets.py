@@ -1,5 +1,6 @@
 """The cache's cap and the view's memory hold, however much is read."""
 
+import itertools
 import os
 import random
 import shutil
@@ -8,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from support import caps, machine, needs
+from support.control import call
 from support.mounts import small_volume
 from support.reading import assert_identical
 from support.shards import KIB, MIB, random_bytes, random_files
@@ -51,6 +53,25 @@ def test_eight_readers_of_a_dataset_eight_times_the_cache_leave_the_cap_and_the_
             assert_identical(cluster.path("pinned"), pinned)
         assert cluster.show("pinned")["state"] == "ready"
         cluster.down()
+
+
+def test_a_full_disk_is_named_also_when_it_stops_the_index_of_the_catalogs_log(
+    make_cluster, directory_store, scratch
+):
+    with small_volume(scratch / "volume", "32M") as volume:
+        cluster = make_cluster(settings={"orchestrator.state_dir": volume})
+        cluster.run("add", "set", directory_store.put_all("set/", {"a": b"a"}))
+        # A log keeps the room that it once needed, but its index starts small after a restart.
+        with open(volume / "catalog.db-wal", "r+b") as log:
+            os.posix_fallocate(log.fileno(), 0, 24 * MIB)
+        with pytest.raises(OSError, match="No space"):
+            (volume / "filler").write_bytes(bytes(8 * MIB))
+
+        changes = itertools.islice(itertools.cycle(["private", "public"]), 5000)
+        replies = (call(cluster, "PATCH", "/v1/datasets/set", {"share": to})[1] for to in changes)
+
+        assert next(reply["error"] for reply in replies if "error" in reply)["code"] == "ENOSPC"
+        (volume / "filler").unlink()
 
 
 def test_random_reads_of_a_thousand_open_shards_stay_within_the_views_memory(
