@@ -8,12 +8,18 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <getopt.h>
+#include <malloc.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
+
+/* glibc makes up to eight heaps for each core, and each keeps the most that it ever held. Threads
+ * that come and go would fill them all in time, with memory that no budget counts. */
+#define HEAPS_MAX 4
+#define TRIM_INTERVAL_MS 5000
 
 struct daemon {
     const struct stg_daemon_spec *spec;
@@ -194,7 +200,10 @@ static int run_until_stopped(struct daemon *daemon)
                                 { daemon->handover_fd, POLLIN, 0 } };
         struct signalfd_siginfo info;
         struct stg_error err;
-        if (poll(fds, STG_COUNT(fds), -1) <= 0)
+        int ready = poll(fds, STG_COUNT(fds), TRIM_INTERVAL_MS);
+        if (ready == 0)
+            malloc_trim(0);
+        if (ready <= 0)
             continue;
         if (fds[1].revents)
             take_handover(daemon);
@@ -222,6 +231,7 @@ static void clear(struct daemon *daemon)
 
 int stg_daemon_main(const struct stg_daemon_spec *spec, int argc, char **argv)
 {
+    mallopt(M_ARENA_MAX, HEAPS_MAX);
     STG_AUTO(clear)
     struct daemon daemon = {
         .spec = spec, .ready_fd = -1, .pid_fd = -1, .signal_fd = -1, .handover_fd = -1
