@@ -76,7 +76,7 @@ def test_an_object_replaced_during_staging_is_named_and_never_mixed(bucket, prox
     newer = random_bytes(3 * MIB, "newer")
     cluster = make_cluster(env=proxy.env, settings={"cache.fetches": 1})
     source = bucket.put_all("set/", files)
-    proxy.at_read(2, lambda: bucket.put("set/00001.bin", newer), lambda r: "00001" in r.key)
+    proxy.at_read(2, lambda: bucket.put("set/00001.bin", newer), lambda r: r.range and "1" in r.key)
     message = cluster.run("pin", "set", source, "--stripe-size", "1M", expect=1).stderr
     assert "00001.bin" in message and "refresh" in message
     with pytest.raises(OSError, match="Input/output error"):
