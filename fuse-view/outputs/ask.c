@@ -122,13 +122,19 @@ int stg_ask_open(struct stg_call *call, bool write, bool truncate, unsigned flag
                  struct stg_attr *attr, json_t **reply)
 {
     int64_t until_ms = stg_now_ms() + BUSY_WAIT_MS;
+    STG_AUTO_JSON json_t *body =
+        json_pack("{s:I,s:b,s:b,s:o}", "ino", (json_int_t)call->ino, "write", write, "truncate",
+                  truncate, "node", stg_ask_own_node(call->outputs));
+    flags |= write ? STG_ASK_CHANGE : 0;
     int rc;
-    do {
-        json_t *body = json_pack("{s:I,s:b,s:b,s:o}", "ino", (json_int_t)call->ino, "write", write,
-                                 "truncate", truncate, "node", stg_ask_own_node(call->outputs));
-        rc = stg_ask_attr(call, "open", body, flags | (write ? STG_ASK_CHANGE : 0), attr, reply);
-    } while (rc == -EBUSY && stg_now_ms() < until_ms && stg_call_pause(call));
-    return rc;
+    do
+        rc = stg_ask_attr(call, "open", json_copy(body), flags, attr, reply);
+    while (rc == -EBUSY && stg_now_ms() < until_ms && stg_call_pause(call));
+    if (rc != -ENOSPC || write)
+        return rc;
+    /* A full catalog cannot order a restore, but it can say where the object is. */
+    json_object_set_new(body, "no_restore", json_true());
+    return stg_ask_attr(call, "open", json_copy(body), flags, attr, reply);
 }
 
 struct stg_line stg_line_home(struct stg_call *call, bool patient)

@@ -64,6 +64,7 @@ static json_t *find_place(struct stg_request *request, const struct stg_inode *i
     add_holders(outputs, inode->blob, local, true, nodes);
     const struct stg_node *restorer = NULL;
     if (json_array_size(nodes) == 0 && source.path && !write && inode->size > 0 &&
+        !stg_json_bool(request->call->body, "no_restore") &&
         stg_blob_load(outputs, inode->blob, &blob))
         restorer = choose_restorer(request, &blob, local, &source);
     add_node(nodes, restorer);

@@ -79,6 +79,17 @@ def test_a_close_waits_for_room_in_the_catalog_also_after_an_fsync(make_output, 
         assert output.flushed() == {"model": NEW}
 
 
+def test_a_file_in_the_store_reads_while_the_catalog_is_full(make_cluster, bucket, scratch):
+    needs.fuse()
+    with small_volume(scratch / "state", "8m") as state:
+        cluster = make_cluster(store=bucket, settings={"orchestrator.state_dir": state})
+        output = Output(cluster, bucket, files={"model": OLD})
+        assert errno_of((state / "filler").write_bytes, bytes(8 * MIB)) == "ENOSPC"
+
+        assert contents(output.folder) == {"model": OLD}
+        (state / "filler").unlink()
+
+
 def waits_in_fuse(process):
     return "request_wait_answer" in Path(f"/proc/{process.pid}/wchan").read_text()
 
