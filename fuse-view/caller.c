@@ -50,10 +50,10 @@ bool stg_caller_may_write(struct stg_caller *caller, const struct stg_known_outp
 }
 
 /* The caller frees the text, which is empty if the process has gone. */
-static char *read_proc(fuse_req_t request, const char *name)
+static char *read_proc(pid_t thread, const char *name)
 {
     char path[48];
-    snprintf(path, sizeof path, "/proc/%d/%s", (int)fuse_req_ctx(request)->pid, name);
+    snprintf(path, sizeof path, "/proc/%d/%s", (int)thread, name);
     char *text = NULL;
     struct stg_error ignored;
     size_t size;
@@ -62,8 +62,13 @@ static char *read_proc(fuse_req_t request, const char *name)
 
 bool stg_caller_is_dying(fuse_req_t request)
 {
+    return stg_thread_is_dying(fuse_req_ctx(request)->pid);
+}
+
+bool stg_thread_is_dying(pid_t thread)
+{
     static const char label[] = "\nSigPnd:";
-    STG_AUTO_FREE char *status = read_proc(request, "status");
+    STG_AUTO_FREE char *status = read_proc(thread, "status");
     /* The kernel marks every thread of a process that a signal ends with a pending SIGKILL. */
     const char *line = strstr(status, label);
     return line && strtoull(line + strlen(label), NULL, 16) & (1ULL << (SIGKILL - 1));
@@ -85,7 +90,7 @@ bool stg_caller_is_apart(fuse_req_t request, pid_t thread)
 
 bool stg_caller_is_exiting(fuse_req_t request)
 {
-    STG_AUTO_FREE char *status = read_proc(request, "stat");
+    STG_AUTO_FREE char *status = read_proc(fuse_req_ctx(request)->pid, "stat");
     const char *field = strrchr(status, ')'); /* the name before it may hold anything */
     for (int i = 0; field && i < FLAGS_FIELD; i++)
         field = strchr(field + 1, ' ');

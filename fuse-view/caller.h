@@ -21,6 +21,7 @@ bool stg_caller_may_write(struct stg_caller *caller, const struct stg_known_outp
 /* Whether a fatal signal is waiting for the caller. An interrupted request alone says too little:
  * any signal interrupts, and failing a page fault for one would raise SIGBUS. */
 bool stg_caller_is_dying(fuse_req_t request);
+bool stg_thread_is_dying(pid_t thread);
 
 /* Whether that thread still runs, in another process than the caller's. */
 bool stg_caller_is_apart(fuse_req_t request, pid_t thread);

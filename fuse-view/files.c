@@ -1,5 +1,6 @@
 /* Opening, reading and closing files. */
 #include "caller.h"
+#include "channel.h"
 #include "node.h"
 #include "passthrough.h"
 #include "shared.h"
@@ -50,6 +51,43 @@ static void close_handle(struct stg_view *view, uint32_t handle)
         stg_passthrough_unregister(view->session, backing_id);
 }
 
+/* A release can come twice, and by then its handle may be another file's. So what the kernel gets
+ * also names the open. */
+static uint64_t pack_handle(uint32_t handle, uint64_t request)
+{
+    return request << 32 | handle;
+}
+
+static void hold_volume(struct stg_open_file *file, struct stg_volume *volume)
+{
+    struct stg_volume *none = NULL;
+    stg_volume_enter(stg_volume_hold(volume));
+    if (atomic_compare_exchange_strong(&file->volume, &none, volume))
+        return;
+    stg_volume_leave(volume);
+    stg_volume_release(volume);
+}
+
+static void drop_backing(void *view, int32_t backing_id)
+{
+    stg_passthrough_unregister(((struct stg_view *)view)->session, backing_id);
+}
+
+void stg_view_take_over_files(struct stg_view *view)
+{
+    STG_AUTO_NODE struct stg_node node = { 0 };
+    stg_table_mend(view->table, drop_backing, view);
+    for (uint32_t handle = stg_table_handles_end(view->table); handle-- > 0;) {
+        struct stg_opening opened;
+        if (!stg_table_opened(view->table, handle, &opened))
+            continue;
+        if (stg_flight_opcode(view->board, opened.request))
+            close_handle(view, handle); /* the kernel never heard of it */
+        else if (stg_node_find(view, opened.node, &node) == 0)
+            hold_volume(&view->files[handle], node.version->volume);
+    }
+}
+
 /* Hints can be old, so the node itself is asked: an open just after staging is then at full speed,
  * and one just after a repair gets the repaired file. */
 static void offer_backing(struct stg_view *view, const struct stg_node *node,
@@ -80,7 +118,7 @@ static int open_handle(fuse_req_t request, fuse_ino_t id, uint32_t *handle, int3
         return rc;
     if (!stg_caller_may_read(&caller, node.dataset))
         return -EACCES;
-    struct stg_opening opening = { .node = id, .thread = fuse_req_ctx(request)->pid };
+    struct stg_opening opening = { .node = id, .thread = fuse_req_ctx(request)->pid, .request = stg_channel_request_number() };
     if (!view->no_passthrough)
         offer_backing(view, &node, &opening);
     rc = stg_table_open(view->table, &opening, handle, backing_id);
@@ -88,8 +126,7 @@ static int open_handle(fuse_req_t request, fuse_ino_t id, uint32_t *handle, int3
         stg_passthrough_unregister(view->session, opening.offer.id);
     if (rc < 0)
         return rc;
-    stg_volume_enter(node.version->volume);
-    view->files[*handle].volume = stg_volume_hold(node.version->volume);
+    hold_volume(&view->files[*handle], node.version->volume);
     return 0;
 }
 
@@ -105,7 +142,7 @@ void stg_view_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *fil
         fuse_reply_err(request, -rc);
         return;
     }
-    file->fh = handle;
+    file->fh = pack_handle(handle, stg_channel_request_number());
     file->keep_cache = backing_id == 0; /* the kernel refuses it together with passthrough */
     file->noflush = true;               /* so that close, and exit, never wait for us */
     stg_passthrough_use(file, backing_id);
@@ -116,14 +153,25 @@ void stg_view_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *fil
 void stg_view_release(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *file)
 {
     (void)id;
-    close_handle(fuse_req_userdata(request), (uint32_t)file->fh);
+    struct stg_view *view = fuse_req_userdata(request);
+    uint32_t handle = (uint32_t)file->fh;
+    struct stg_opening opened;
+    if (stg_table_opened(view->table, handle, &opened) &&
+        pack_handle(handle, opened.request) == file->fh)
+        close_handle(view, handle);
     fuse_reply_err(request, 0);
 }
+
+struct pending_read {
+    fuse_req_t request;
+    uint64_t number;
+};
 
 static void reply_read(void *context, const struct iovec *parts, int count,
                        const struct stg_error *error)
 {
-    fuse_req_t request = context;
+    STG_AUTO_FREE struct pending_read *pending = context;
+    fuse_req_t request = pending->request;
     if (!error)
         fuse_reply_iov(request, parts, count);
     else if (error->code == EINTR)
@@ -132,36 +180,49 @@ static void reply_read(void *context, const struct iovec *parts, int count,
         fuse_reply_err(request, -stg_view_complain(fuse_req_userdata(request), error));
 }
 
-static bool is_abandoned(void *request)
+static bool is_abandoned(void *context)
 {
-    return stg_caller_is_dying(request);
+    const struct pending_read *pending = context;
+    const struct stg_view *view = fuse_req_userdata(pending->request);
+    stg_flight_touch(view->board, pending->number);
+    return stg_caller_is_dying(pending->request);
 }
 
-static int open_stream(struct stg_view *view, struct stg_open_file *file, fuse_ino_t id,
-                       struct stg_error *err)
+/* A file that an earlier worker opened may lack its volume or its manifest here. One that has a
+ * volume reads on even if its version has been removed. */
+static int open_stream(struct stg_view *view, struct stg_open_file *file, fuse_ino_t id)
 {
+    STG_AUTO_NODE struct stg_node node = { 0 };
+    int rc = view->board->generation > 1 ? stg_node_enter(view, id, &node) : -ESTALE;
+    if (rc == 0)
+        hold_volume(file, node.version->volume);
+    else if (rc != -ESTALE || !file->volume)
+        return rc;
     struct stg_stream *stream;
     struct stg_stream *none = NULL;
-    int rc =
-        stg_stream_open(view->reader, file->volume, stg_node_id_unpack(id).entry, &stream, err);
-    if (rc == 0 && !atomic_compare_exchange_strong(&file->stream, &none, stream))
+    struct stg_error err;
+    if (stg_stream_open(view->reader, file->volume, stg_node_id_unpack(id).entry, &stream, &err) < 0)
+        return stg_view_complain(view, &err);
+    if (!atomic_compare_exchange_strong(&file->stream, &none, stream))
         stg_stream_close(stream);
-    return rc;
+    return 0;
 }
 
 void stg_view_read(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,
                    struct fuse_file_info *file)
 {
     struct stg_view *view = fuse_req_userdata(request);
-    struct stg_open_file *open_file = &view->files[file->fh];
-    struct stg_error err;
-    if (!open_file->stream && open_stream(view, open_file, id, &err) < 0) {
-        reply_read(request, NULL, 0, &err);
+    struct stg_open_file *open_file = &view->files[(uint32_t)file->fh];
+    int rc = open_file->stream ? 0 : open_stream(view, open_file, id);
+    if (rc < 0) {
+        fuse_reply_err(request, -rc);
         return;
     }
+    struct pending_read *pending = stg_alloc(1, sizeof *pending);
+    *pending = (struct pending_read){ request, stg_channel_request_number() };
     stg_stream_read(open_file->stream, &(struct stg_read){ .offset = (uint64_t)offset,
                                                            .length = (uint32_t)size,
                                                            .done = reply_read,
                                                            .abandoned = is_abandoned,
-                                                           .context = request });
+                                                           .context = pending });
 }

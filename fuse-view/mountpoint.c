@@ -117,6 +117,30 @@ int stg_mountpoint_prepare(const char *path, struct stg_error *err)
     return 0;
 }
 
+void stg_mountpoint_detach(const char *path, dev_t device)
+{
+    if (stg_mountpoint_device(path) == device)
+        detach(path);
+}
+
+/* The number of a device that is gone can be another's by now, hence the look at its state. */
+void stg_mountpoint_clear_dead(const char *path, dev_t device)
+{
+    struct stg_error ignored;
+    if (stg_mountpoint_device(path) == device && find_state(path, &ignored) == DEAD)
+        detach(path);
+}
+
+void stg_mountpoint_abort(const char *path, dev_t device)
+{
+    if (stg_mountpoint_device(path) == device && umount2(path, MNT_FORCE | MNT_DETACH) == 0)
+        return;
+    STG_AUTO_FREE char *control = stg_format("/sys/fs/fuse/connections/%u/abort", minor(device));
+    STG_AUTO_CLOSE int fd = open(control, O_WRONLY | O_CLOEXEC);
+    if (fd >= 0)
+        stg_write_all(fd, "1", 1);
+}
+
 int stg_mountpoint_set_read_only(const char *path, dev_t device, bool read_only)
 {
     if (stg_mountpoint_device(path) != device)

@@ -13,6 +13,13 @@ int stg_mountpoint_prepare(const char *path, struct stg_error *err);
 /* The device of what is mounted there, or 0. */
 dev_t stg_mountpoint_device(const char *path);
 
+/* These leave path alone unless it still has that device: after a detach from outside, what is
+ * there belongs to someone else. abort fails every request; call it only while holding the
+ * connection. Without root it needs /sys/fs/fuse/connections. */
+void stg_mountpoint_detach(const char *path, dev_t device);
+void stg_mountpoint_clear_dead(const char *path, dev_t device);
+void stg_mountpoint_abort(const char *path, dev_t device);
+
 /* Switches the file system, and so all of its bind mounts, if it is still the one at path. Needs
  * root. Returns 0 or a negative errno. */
 int stg_mountpoint_set_read_only(const char *path, dev_t device, bool read_only);

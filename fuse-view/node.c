@@ -1,5 +1,6 @@
 #include "node.h"
 
+#include "channel.h"
 #include "gate.h"
 #include "shardstage/cursor.h"
 #include "shardstage/source.h"
@@ -7,6 +8,8 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
+
+#define MANIFEST_WAIT_MS 180000 /* past the deadline of a download */
 
 _Static_assert(STG_DATASET_FILES_MAX < 1 << STG_ENTRY_BITS, "a node id must name any entry");
 _Static_assert(STG_URL_MAX <= STG_DETAIL_MAX, "a node id must hold any path's length");
@@ -37,7 +40,9 @@ int stg_node_enter(struct stg_view *view, uint64_t id, struct stg_node *node)
     int rc = stg_node_find(view, id, node);
     if (rc < 0)
         return rc;
+    stg_flight_allow(view->board, stg_channel_request_number(), MANIFEST_WAIT_MS);
     rc = stg_volume_manifest(node->version->volume, &node->manifest, &err);
+    stg_flight_allow(view->board, stg_channel_request_number(), 0);
     if (rc == -ENOENT || rc == -ESTALE) {
         stg_mirror_sync(view->mirror); /* so that the kernel's second try finds it gone */
         return -ESTALE;
@@ -177,7 +182,7 @@ struct fuse_entry_param stg_node_describe(const struct stg_node *node)
 
 struct stat stg_node_describe_root(const struct stg_view *view)
 {
-    struct stat attributes = common_attributes(view->mounted_ms * 1000000);
+    struct stat attributes = common_attributes(view->board->mounted_ms * 1000000);
     attributes.st_ino = FUSE_ROOT_ID;
     attributes.st_mode = S_IFDIR | 0555;
     attributes.st_uid = geteuid();

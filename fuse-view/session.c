@@ -9,12 +9,13 @@
 #include "shardstage/threads.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 
-#define OPTIONS "nosuid,nodev,noatime,default_permissions,fsname=shardstage,subtype=shardstage"
 #define WAKE_SIGNAL SIGUSR1
 #define WAKE_INTERVAL_MS 5
+#define BEAT_MS 100
 
 __attribute__((format(printf, 2, 0))) static void log_for_libfuse(enum fuse_log_level level,
                                                                   const char *fmt, va_list args)
@@ -24,13 +25,16 @@ __attribute__((format(printf, 2, 0))) static void log_for_libfuse(enum fuse_log_
     stg_log(level <= FUSE_LOG_WARNING ? STG_LOG_WARNING : STG_LOG_INFO, "%s", stg_trim(line));
 }
 
-static struct fuse_session *new_session(struct stg_view *view)
+struct fuse_session *stg_session_new(const struct fuse_lowlevel_ops *ops, const char *options,
+                                     void *userdata, struct stg_error *err)
 {
-    char *words[] = { "shardstage-fuse", "-o", geteuid() == 0 ? OPTIONS ",allow_other" : OPTIONS };
-    struct fuse_args args = FUSE_ARGS_INIT(STG_COUNT(words), words);
-    struct fuse_session *session =
-        fuse_session_new(&args, &stg_view_ops, sizeof stg_view_ops, view);
+    char *words[] = { "shardstage-fuse", "-o", (char *)options };
+    struct fuse_args args = FUSE_ARGS_INIT(options ? STG_COUNT(words) : 1, words);
+    fuse_set_log_func(log_for_libfuse);
+    struct fuse_session *session = fuse_session_new(&args, ops, sizeof *ops, userdata);
     fuse_opt_free_args(&args);
+    if (!session)
+        stg_error_set(err, EIO, "see the log", "cannot start libfuse");
     return session;
 }
 
@@ -52,31 +56,50 @@ static void probe_passthrough(struct stg_view *view)
     int id = stg_passthrough_register(view->session, stg_table_fd(view->table));
     if (id > 0)
         stg_passthrough_unregister(view->session, id);
+    else if (id == -EPERM && geteuid() == 0 && view->board->generation > 1)
+        view->no_passthrough = "it was off when the mount was made";
     else
         view->no_passthrough =
             id == -EPERM ? "it needs root (CAP_SYS_ADMIN)" : "the kernel refuses backing files";
 }
 
-int stg_session_mount(struct stg_session *session, struct stg_error *err)
+int stg_session_attach(struct stg_session *session, struct stg_error *err)
 {
     struct stg_view *view = session->view;
+    struct stg_board *board = view->board;
     const char *path = view->config->view.mount;
-    fuse_set_log_func(log_for_libfuse);
-    view->session = new_session(view);
+    bool first = board->generation == 1;
+    view->session = stg_session_new(&stg_view_ops, NULL, view, err);
     if (!view->session)
-        return stg_fail(err, EIO, "see the log", "cannot start libfuse");
-    if (fuse_session_mount(view->session, path) != 0)
-        return stg_fail(err, ENODEV,
-                        "install the fuse3 package, which has fusermount3; start a container "
-                        "with --cap-add SYS_ADMIN",
-                        "FUSE is not available: this user may not mount %s", path);
-    view->device = stg_mountpoint_device(path);
-    if (stg_channel_attach(view->session) < 0 || answer_init(view->session) < 0)
+        return -err->code;
+    if (stg_channel_attach(view->session, board) < 0 || (first && answer_init(view->session) < 0))
         return stg_fail(err, EPROTO, "see the log", "the kernel did not accept the mount %s", path);
-    stg_mountpoint_raise_read_ahead(view->device);
+    if (first) {
+        stg_mountpoint_raise_read_ahead(board->device);
+        board->read_only = stg_mountpoint_set_read_only(path, board->device, true) == 0;
+    } else {
+        stg_channel_replay(view->session, &board->init);
+    }
     probe_passthrough(view);
-    view->read_only = stg_mountpoint_set_read_only(path, view->device, true) == 0;
     return 0;
+}
+
+/* Shows the supervisor that this process runs, and handles what that put aside. */
+static void *beat(void *argument)
+{
+    struct stg_session *session = argument;
+    struct stg_board *board = session->view->board;
+    while (!session->stopping) {
+        board->beat_ms = stg_now_ms();
+        if (board->backlog_taken == board->backlog_added) {
+            poll(NULL, 0, BEAT_MS);
+            continue;
+        }
+        stg_channel_replay(session->view->session,
+                           &board->backlog[board->backlog_taken % STG_BACKLOG]);
+        board->backlog_taken++;
+    }
+    return NULL;
 }
 
 static void *serve(void *argument)
@@ -86,12 +109,15 @@ static void *serve(void *argument)
     fuse_loop_cfg_set_max_threads(loop, (unsigned)session->view->config->view.threads);
     int rc = fuse_session_loop_mt(session->view->session, loop);
     fuse_loop_cfg_destroy(loop);
-    if (!session->stopping) {
-        session->disconnected = rc == 0;
-        stg_log(rc == 0 ? STG_LOG_INFO : STG_LOG_ERROR, "%s %s", session->view->config->view.mount,
-                rc == 0 ? "was unmounted" : "lost its connection to the kernel");
-        stg_daemon_quit(rc == 0 ? 0 : 1);
+    if (session->stopping)
+        return NULL;
+    if (rc != 0) {
+        stg_log(STG_LOG_ERROR, "cannot read the kernel's requests");
+        _exit(EXIT_FAILURE); /* the next worker may do better */
     }
+    session->disconnected = true;
+    stg_log(STG_LOG_INFO, "%s was unmounted", session->view->config->view.mount);
+    stg_daemon_quit(0);
     return NULL;
 }
 
@@ -103,7 +129,10 @@ static void ignore_signal(int number)
 int stg_session_serve(struct stg_session *session, struct stg_error *err)
 {
     sigaction(WAKE_SIGNAL, &(struct sigaction){ .sa_handler = ignore_signal }, NULL);
-    int rc = stg_spawn(&session->loop, "requests", serve, session, err);
+    int rc = stg_spawn(&session->pulse, "pulse", beat, session, err);
+    session->beating = rc == 0;
+    if (rc == 0)
+        rc = stg_spawn(&session->loop, "requests", serve, session, err);
     session->serving = rc == 0;
     return rc;
 }
@@ -118,6 +147,11 @@ static void stop_serving(struct stg_session *session)
         stg_sleep_ms(WAKE_INTERVAL_MS);
     }
     session->serving = false;
+    if (session->beating) {
+        pthread_kill(session->pulse, WAKE_SIGNAL);
+        pthread_join(session->pulse, NULL);
+    }
+    session->beating = false;
 }
 
 void stg_session_end(struct stg_session *session)
@@ -126,8 +160,7 @@ void stg_session_end(struct stg_session *session)
     if (!view->session)
         return;
     stop_serving(session);
-    /* If we were detached from outside, what is mounted there now belongs to someone else. */
-    if (session->disconnected || stg_mountpoint_device(view->config->view.mount) == view->device)
-        fuse_session_unmount(view->session);
+    if (!session->disconnected)
+        stg_mountpoint_detach(view->config->view.mount, view->board->device);
     fuse_session_destroy(STG_TAKE(view->session));
 }

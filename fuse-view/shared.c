@@ -23,11 +23,13 @@ int stg_shared_map(const struct stg_shared_spec *spec, int fd, struct stg_shared
     if (own < 0)
         return stg_fail(err, errno, NULL, "cannot make the table of open files: %m");
     uint32_t format = 0;
-    struct stat status;
-    if (fstat(own, &status) < 0 || (size_t)status.st_size != spec->size ||
-        pread(own, &format, sizeof format, 0) < 0 || format != spec->format)
-        return stg_fail(err, EPROTONOSUPPORT, "unmount and mount again",
-                        "the table of open files does not have format %u", spec->format);
+    struct stat status = { 0 };
+    if (fstat(own, &status) < 0 || pread(own, &format, sizeof format, 0) < 0 ||
+        (size_t)status.st_size != spec->size || format != spec->format)
+        return stg_fail(err, EPROTONOSUPPORT, "restart the view when no job uses the mount",
+                        "the mount's table %s has format %u and %lld bytes, and this program needs "
+                        "format %u and %zu",
+                        spec->name, format, (long long)status.st_size, spec->format, spec->size);
     void *memory = mmap(NULL, spec->size, PROT_READ | PROT_WRITE, MAP_SHARED, own, 0);
     if (memory == MAP_FAILED)
         return stg_fail(err, errno, NULL, "cannot map the table of open files: %m");

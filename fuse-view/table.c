@@ -5,6 +5,7 @@
 #include "shared.h"
 
 #include <errno.h>
+#include <stdatomic.h>
 #include <string.h>
 
 #define TABLE_FORMAT 1
@@ -28,6 +29,7 @@ struct open_node {
 };
 
 struct handle {
+    uint64_t request;
     uint32_t node; /* 0 while free */
     uint32_t next; /* among the free */
 };
@@ -89,11 +91,17 @@ static bool same_top(const struct stg_top *a, const struct stg_top *b)
            stg_id_equal(&a->uid, &b->uid);
 }
 
+static uint32_t *bucket_of(struct shared *shared, const struct stg_top *top)
+{
+    size_t length = strnlen(top->ref.name, sizeof top->ref.name);
+    uint32_t hash = stg_crc32c((uint32_t)top->ref.version, top->ref.name, length);
+    return &shared->slot_buckets[hash % BUCKETS];
+}
+
 uint32_t stg_table_slot(struct stg_table *table, const struct stg_top *top)
 {
     struct shared *shared = table->shared;
-    uint32_t hash = stg_crc32c((uint32_t)top->ref.version, top->ref.name, strlen(top->ref.name));
-    uint32_t *bucket = &shared->slot_buckets[hash % BUCKETS];
+    uint32_t *bucket = bucket_of(shared, top);
     STG_HOLD(&table->lock);
     for (uint32_t slot = *bucket; slot; slot = shared->slots[slot].next) {
         if (same_top(&shared->slots[slot].top, top))
@@ -148,11 +156,13 @@ static uint32_t add_node(struct shared *shared, const struct stg_opening *openin
     return index;
 }
 
-static uint32_t add_handle(struct shared *shared, uint32_t node)
+static uint32_t add_handle(struct shared *shared, uint32_t node, uint64_t request)
 {
     uint32_t index = shared->free_handle ? shared->free_handle : ++shared->handles_used;
     shared->free_handle = shared->handles[index].next;
-    shared->handles[index] = (struct handle){ .node = node };
+    shared->handles[index].request = request;
+    atomic_signal_fence(memory_order_seq_cst); /* a kill leaves no handle without its request */
+    shared->handles[index].node = node;
     shared->nodes[node].opens++;
     return index;
 }
@@ -183,9 +193,18 @@ int stg_table_open(struct stg_table *table, const struct stg_opening *opening, u
         *refused = ~opening->thread;
         return -ESTALE;
     }
-    *handle = add_handle(shared, *link);
+    *handle = add_handle(shared, *link, opening->request);
     *backing_id = node->backing.id;
     return 0;
+}
+
+/* Returns the backing id that it had. */
+static int32_t free_node(struct shared *shared, uint32_t index)
+{
+    int32_t backing_id = shared->nodes[index].backing.id;
+    shared->nodes[index] = (struct open_node){ .next = shared->free_node };
+    shared->free_node = index;
+    return backing_id;
 }
 
 int32_t stg_table_close(struct stg_table *table, uint32_t handle)
@@ -201,13 +220,66 @@ int32_t stg_table_close(struct stg_table *table, uint32_t handle)
     if (--node->opens > 0)
         return 0;
     *find_node(shared, node->id) = node->next;
-    node->next = shared->free_node;
-    shared->free_node = index;
-    return node->backing.id;
+    return free_node(shared, index);
 }
 
 uint32_t stg_table_handles_end(struct stg_table *table)
 {
     STG_HOLD(&table->lock);
     return table->shared->handles_used + 1;
+}
+
+bool stg_table_opened(struct stg_table *table, uint32_t handle, struct stg_opening *out)
+{
+    const struct shared *shared = table->shared;
+    STG_HOLD(&table->lock);
+    if (handle > shared->handles_used || !shared->handles[handle].node)
+        return false;
+    *out = (struct stg_opening){ .node = shared->nodes[shared->handles[handle].node].id,
+                                 .request = shared->handles[handle].request };
+    return true;
+}
+
+static void mend_slots(struct shared *shared)
+{
+    memset(shared->slot_buckets, 0, sizeof shared->slot_buckets);
+    for (uint32_t slot = 1; slot <= shared->slots_used; slot++) {
+        uint32_t *bucket = bucket_of(shared, &shared->slots[slot].top);
+        shared->slots[slot].next = *bucket;
+        *bucket = slot;
+    }
+}
+
+static void mend_handles(struct shared *shared)
+{
+    for (uint32_t index = 1; index <= shared->nodes_used; index++)
+        shared->nodes[index].opens = shared->nodes[index].next = 0;
+    shared->free_handle = 0;
+    for (uint32_t index = shared->handles_used; index > 0; index--) {
+        struct handle *handle = &shared->handles[index];
+        if (handle->node) {
+            shared->nodes[handle->node].opens++;
+        } else {
+            handle->next = shared->free_handle;
+            shared->free_handle = index;
+        }
+    }
+}
+
+void stg_table_mend(struct stg_table *table, void (*unused)(void *context, int32_t backing_id),
+                    void *context)
+{
+    struct shared *shared = table->shared;
+    STG_HOLD(&table->lock);
+    mend_slots(shared);
+    mend_handles(shared);
+    memset(shared->node_buckets, 0, sizeof shared->node_buckets);
+    shared->free_node = 0;
+    for (uint32_t index = shared->nodes_used; index > 0; index--) {
+        int32_t backing_id = shared->nodes[index].opens ? 0 : free_node(shared, index);
+        if (backing_id)
+            unused(context, backing_id);
+        if (shared->nodes[index].opens)
+            *find_node(shared, shared->nodes[index].id) = index;
+    }
 }

@@ -20,7 +20,7 @@ struct stg_top {
 struct stg_table;
 
 int stg_table_new(struct stg_table **out, struct stg_error *err);
-/* Maps the table behind fd, which it borrows only during the call. */
+/* Maps the table behind fd, which it borrows only during the call; or a new one for -1. */
 int stg_table_attach(int fd, struct stg_table **out, struct stg_error *err);
 void stg_table_free(struct stg_table *table); /* accepts NULL */
 int stg_table_fd(const struct stg_table *table);
@@ -48,6 +48,7 @@ struct stg_opening {
     struct stg_backing offer; /* how the file would best be read now */
     bool unsure;              /* the cache node could not be asked, so any mode will do */
     int32_t thread;           /* of the caller */
+    uint64_t request;         /* the kernel's number for the OPEN */
 };
 
 /* Opens a handle and gives the backing id to use, which need not be the one offered. An open node
@@ -62,3 +63,11 @@ int32_t stg_table_close(struct stg_table *table, uint32_t handle);
 
 /* One past the highest handle that was ever open. */
 uint32_t stg_table_handles_end(struct stg_table *table);
+
+/* The node id and request that a handle was opened with. False if it is not open. */
+bool stg_table_opened(struct stg_table *table, uint32_t handle, struct stg_opening *out);
+
+/* For after a process was killed while it may have held the lock: rebuilds every chain and count
+ * from the slots and handles. unused gets each backing id that no handle has any more. */
+void stg_table_mend(struct stg_table *table, void (*unused)(void *context, int32_t backing_id),
+                    void *context);

@@ -6,6 +6,7 @@
 #include "libfuse.h"
 #include "shardstage/log.h"
 #include "shardstage/reader.h"
+#include "supervisor/board.h"
 #include "table.h"
 
 struct stg_open_file;
@@ -15,16 +16,12 @@ struct stg_view {
     const struct stg_config *config;
     struct stg_mirror *mirror;
     struct stg_reader *reader;
+    struct stg_board *board;
     struct stg_table *table;
     struct stg_open_file *files; /* by handle */
     struct stg_outputs *outputs;
     struct fuse_session *session;
-    dev_t device; /* of the mount, while there is one */
-    /* Until an output is first used. The kernel then refuses every change itself, and a read does
-     * not make it ask for the file's atime again. */
-    _Atomic bool read_only;
     const char *no_passthrough; /* why not, or NULL while it is on */
-    int64_t mounted_ms;
     struct stg_log_limit complaints;
 };
 
@@ -52,6 +49,7 @@ void stg_view_readdirplus(fuse_req_t request, fuse_ino_t id, size_t size, off_t 
 
 /* files.c */
 int stg_view_init_files(struct stg_view *view, struct stg_error *err);
+void stg_view_take_over_files(struct stg_view *view); /* that an earlier worker opened */
 void stg_view_free_files(struct stg_view *view); /* closes those that are still open */
 void stg_view_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *file);
 void stg_view_read(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,

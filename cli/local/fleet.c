@@ -11,7 +11,7 @@
 
 #include <sys/stat.h>
 
-enum { JOIN_TIMEOUT_MS = 120000, DIAL_TIMEOUT_MS = 2000, POLL_MS = 20 };
+enum { JOIN_TIMEOUT_MS = 120000, DIAL_TIMEOUT_MS = 2000, TAKEOVER_TIMEOUT_MS = 5000, POLL_MS = 20 };
 
 struct role {
     const char *name; /* of its pid file; a cache node's has "-K" added */
@@ -56,9 +56,15 @@ static char *run_file(const struct cli_fleet *fleet, const struct member *member
     return stg_format("%s/run/%s.%s", fleet->dir, member->name, kind);
 }
 
+/* Of the process that was started. A view's workers come and go. */
+static char *main_pid_file(const struct cli_fleet *fleet, const struct member *member)
+{
+    return run_file(fleet, member, member->role == &view ? "pid" STG_SUPERVISOR_SUFFIX : "pid");
+}
+
 static pid_t pid_of(const struct cli_fleet *fleet, const struct member *member)
 {
-    STG_AUTO_FREE char *pid_file = run_file(fleet, member, "pid");
+    STG_AUTO_FREE char *pid_file = main_pid_file(fleet, member);
     return stg_daemon_pid(pid_file);
 }
 
@@ -93,17 +99,42 @@ static int clear_recorded_mount(const struct cli_fleet *fleet, const struct memb
     return mount ? cli_mount_clear(mount, err) : 0;
 }
 
+static int stop_process(const char *pid_file, bool force, struct stg_error *err)
+{
+    int rc = cli_process_stop(pid_file, force, err);
+    if (rc >= 0)
+        unlink(pid_file); /* or a script might signal whoever gets that number next */
+    return rc;
+}
+
 static int stop(struct cli_fleet *fleet, const struct member *member, bool force,
                 struct stg_error *err)
 {
-    STG_AUTO_FREE char *pid_file = run_file(fleet, member, "pid");
-    int rc = cli_process_stop(pid_file, force, err);
-    if (rc < 0)
-        return rc;
-    if (rc > 0)
+    STG_AUTO_FREE char *pid_file = main_pid_file(fleet, member);
+    STG_AUTO_FREE char *worker_file = run_file(fleet, member, "pid");
+    int rc = stop_process(pid_file, force, err);
+    int worker = rc >= 0 && member->role == &view ? stop_process(worker_file, force, err) : 0;
+    if (rc < 0 || worker < 0)
+        return STG_MIN(rc, worker);
+    if (rc > 0 || worker > 0)
         stg_strings_add(&fleet->stopped, member->name);
-    unlink(pid_file); /* or a script might signal whoever gets that number next */
     return member->role == &view ? clear_recorded_mount(fleet, member, err) : 0;
+}
+
+/* One that is suspended or dead has a successor in a moment, which spares the jobs a new mount. */
+static int reload_worker(struct cli_fleet *fleet, const struct member *member,
+                         struct stg_error *err)
+{
+    STG_AUTO_FREE char *pid_file = run_file(fleet, member, "pid");
+    pid_t pid = stg_daemon_pid(pid_file);
+    if (pid > 0 && cli_process_suspended(pid) && cli_process_stop(pid_file, true, err) > 0)
+        stg_strings_add(&fleet->started, member->name);
+    int64_t deadline_ms = stg_now_ms() + TAKEOVER_TIMEOUT_MS;
+    int rc;
+    while ((rc = stg_daemon_reload(pid_file, err)) == -EHOSTUNREACH && pid_of(fleet, member) > 0 &&
+           stg_now_ms() < deadline_ms)
+        stg_sleep_ms(POLL_MS);
+    return rc;
 }
 
 static bool is_frozen_view(const struct goal *goal, const struct member *member)
@@ -123,8 +154,10 @@ static int keep_or_stop(struct cli_fleet *fleet, const struct goal *goal,
     STG_AUTO_FREE char *recorded = settings_recorded(fleet, member);
     if (strcmp(wanted, recorded) != 0 || cli_process_suspended(pid))
         return stop(fleet, member, false, err);
-    STG_AUTO_FREE char *pid_file = run_file(fleet, member, "pid");
+    STG_AUTO_FREE char *pid_file = main_pid_file(fleet, member);
     int rc = stg_daemon_reload(pid_file, err);
+    if (rc == 0 && member->role == &view)
+        rc = reload_worker(fleet, member, err);
     if (rc == -ETIMEDOUT || rc == -EHOSTUNREACH || (rc == 0 && is_frozen_view(goal, member)))
         return stop(fleet, member, true, err);
     return rc;

@@ -29,12 +29,14 @@ json_t *stg_ask_own_node(const struct stg_outputs *outputs)
 }
 
 /* No request makes the same kind of change twice, so this names the change, also when the kernel
- * sends the request again to another process. */
+ * sends the request again to another process. That one opens and commits afresh, though: the first
+ * attempt's lease has been given back, and the file may have grown. */
 static json_t *token_of(const struct stg_call *call, const char *op)
 {
     uint64_t mount = stg_ledger_identity(call->outputs->ledger);
+    bool afresh = strcmp(op, "open") == 0 || strcmp(op, "commit") == 0;
     return json_sprintf("%016" PRIx64 "%016" PRIx64, mount ^ stg_crc32c(0, op, strlen(op)),
-                        call->number);
+                        afresh ? call->number : call->flight);
 }
 
 static bool gives_up(void *context)
@@ -199,5 +201,6 @@ bool stg_line_next(struct stg_line *line, int *rc)
     if (!line->link && (*rc = dial(line)) < 0)
         return false;
     stg_link_set_timeout(line->link, line->timeout_ms);
+    stg_flight_allow(line->call->outputs->view->board, line->call->flight, line->timeout_ms);
     return true;
 }

@@ -97,10 +97,10 @@ static void rebase(struct stg_blob_label *label, const char *top, const char *re
         snprintf(label->path, sizeof label->path, "%s", path);
 }
 
-void stg_label_follow(struct stg_blob_label *label, const struct stg_blob_move *move)
+bool stg_label_follow(struct stg_blob_label *label, const struct stg_blob_move *move)
 {
     if (label->output != move->output || label->unlinked)
-        return;
+        return false;
     const char *moved = below(label->path, move->from);
     const char *replaced = move->to ? below(label->path, move->to) : NULL;
     if (moved && move->to)
@@ -109,4 +109,5 @@ void stg_label_follow(struct stg_blob_label *label, const struct stg_blob_move *
         rebase(label, move->from, replaced);
     else
         label->unlinked = moved || replaced;
+    return moved || replaced;
 }

@@ -6,6 +6,7 @@
 
 #include <errno.h>
 
+#define ORIGIN_BITS 48
 #define CHECK_INTERVAL_MS 100
 #define PAUSE_MS 50
 /* No signal reaches a process that is closing its files as it exits, and nobody reads the result.
@@ -62,12 +63,21 @@ static int find_inode(struct stg_call *call, fuse_ino_t id)
     return 0;
 }
 
+uint64_t stg_call_origin(uint64_t number)
+{
+    return number & ((UINT64_C(1) << ORIGIN_BITS) - 1);
+}
+
 struct stg_call *stg_call_new(fuse_req_t request, fuse_ino_t id, const struct fuse_file_info *info)
 {
     const struct stg_view *view = fuse_req_userdata(request);
     struct stg_call *call = stg_call_new_background(view->outputs, 0, 0);
     call->request = request;
     call->number = stg_channel_request_number();
+    call->resent = stg_channel_is_resent();
+    if (call->resent)
+        call->number |= (uint64_t)view->board->generation << ORIGIN_BITS;
+    call->flight = stg_channel_request_number();
     call->caller = *fuse_req_ctx(request);
     if (info)
         call->info = *info;

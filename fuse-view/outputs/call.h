@@ -19,7 +19,9 @@ struct stg_call {
     stg_serve *serve;
     struct stg_outputs *outputs;
     fuse_req_t request; /* NULL in the background */
-    uint64_t number;    /* the kernel's */
+    uint64_t number;    /* the kernel's, made different if an earlier worker had the request */
+    uint64_t flight;    /* the kernel's as it is, for what must happen once among all workers */
+    bool resent;
     struct fuse_ctx caller;
     int64_t deadline_ms; /* of the current wait */
     int64_t checked_ms;  /* when the caller was last looked at */
@@ -55,6 +57,9 @@ struct stg_call *stg_call_new_or_grant(fuse_req_t request, fuse_ino_t id,
                                        const struct fuse_file_info *info);
 struct stg_call *stg_call_new_background(struct stg_outputs *outputs, uint64_t output,
                                          uint64_t ino);
+
+/* The flight that a call's number was made from. */
+uint64_t stg_call_origin(uint64_t number);
 
 /* These two answer and free the call. submit accepts NULL. */
 void stg_call_submit(struct stg_call *call, enum stg_duty duty, stg_serve *serve);

@@ -108,8 +108,10 @@ void stg_output_link(fuse_req_t request, fuse_ino_t id, fuse_ino_t parent, const
 static void relabel_open_files(struct stg_outputs *outputs, const struct stg_blob_move *move)
 {
     STG_HOLD(&outputs->lock);
-    for (struct stg_file *file = NULL; (file = stg_ledger_next(outputs->ledger, STG_FILES, file));)
-        stg_label_follow(&file->label, move);
+    for (struct stg_file *file = NULL; (file = stg_ledger_next(outputs->ledger, STG_FILES, file));) {
+        if (file->move_token != move->token && stg_label_follow(&file->label, move))
+            file->move_token = move->token;
+    }
 }
 
 /* The catalog has the change, so a node that misses it only has older names to recover by. */
@@ -121,7 +123,7 @@ static void journal(struct stg_call *call, const char *encoded_from, const char 
     if (!from || !*from)
         return;
     const struct stg_blob_move move = {
-        .token = stg_ledger_identity(call->outputs->ledger) + call->number,
+        .token = stg_ledger_identity(call->outputs->ledger) + call->flight,
         .output = call->output,
         .from = from,
         .to = to,

@@ -94,7 +94,7 @@ int stg_content_attach_reader(struct stg_call *call, const struct stg_attr *attr
     int fd =
         stg_content_has_blob(&attr->content) ? stg_content_open_local(call, &attr->content) : -1;
     int32_t backing_id = fd >= 0 ? register_backing(call, fd) : 0;
-    STG_HOLD(&call->outputs->lock);
+    pthread_mutex_lock(&call->outputs->lock);
     file->home = fd >= 0 ? STG_HOME_NODE : STG_HOME_REMOTE;
     file->content = attr->content;
     file->backing_id = backing_id;
@@ -104,6 +104,9 @@ int stg_content_attach_reader(struct stg_call *call, const struct stg_attr *attr
         call->local->read_fd = fd;
     else
         call->local->remote = stg_remote_new(call->outputs, &file->label, &attr->content, reply);
+    pthread_mutex_unlock(&call->outputs->lock);
+    if (fd >= 0)
+        stg_file_keep(call, false, fd);
     return 0;
 }
 
@@ -194,7 +197,7 @@ static void take_lease(struct stg_call *call, const struct stg_attr *attr, const
     STG_HOLD(&call->outputs->lock);
     file->leased = true;
     file->leave_request = call->number;
-    file->draft = file->changed = file->mapped = false;
+    file->draft = file->changed = file->publishing = file->mapped = false;
     file->commit = (struct stg_commit){ 0 };
     file->allowed_bytes = stg_room_allowance(reply);
     stg_file_set_mtime(file, attr->mtime_ns);
@@ -216,7 +219,7 @@ static int take_over(struct stg_call *call, struct opened *opened)
     /* What is stored through a mapping of the spool after its last close would never be sent. */
     bool passes = file->home == STG_HOME_NONE && opened->home == STG_HOME_NODE;
     int32_t backing_id = passes ? register_backing(call, fd) : file->backing_id;
-    STG_HOLD(&call->outputs->lock);
+    pthread_mutex_lock(&call->outputs->lock);
     if (local->read_fd < 0)
         local->read_fd = stg_take_fd(&fd);
     local->write_fd = stg_take_fd(&opened->fd);
@@ -228,6 +231,9 @@ static int take_over(struct stg_call *call, struct opened *opened)
     file->changed = opened->changed;
     if (opened->draft)
         memset(file->copies, 0, sizeof file->copies);
+    pthread_mutex_unlock(&call->outputs->lock);
+    stg_file_keep(call, false, local->read_fd);
+    stg_file_keep(call, true, local->write_fd);
     return 0;
 }
 
@@ -295,6 +301,8 @@ void stg_content_detach(struct stg_call *call)
     pthread_mutex_unlock(&call->outputs->lock);
     if (backing_id)
         stg_passthrough_unregister(call->outputs->view->session, backing_id);
+    if (fd >= 0)
+        stg_file_keep(call, false, -1);
     stg_close_fdp(&fd);
     stg_remote_release(remote);
 }

@@ -7,6 +7,7 @@
 #include "shardstage/text.h"
 
 #include <errno.h>
+#include <stdatomic.h>
 #include <string.h>
 
 /* The drive starts on a file while it is still being written, which leaves fsync little to do. */
@@ -146,9 +147,10 @@ static void place_append(struct stg_call *call)
     struct stg_file *file = call->file;
     if (call->info.writepage || (call->info.flags & (O_APPEND | O_DIRECT)) != O_APPEND)
         return;
-    if (file->append_request != call->number)
+    if (file->append_request != call->flight)
         file->append_offset = file->content.size;
-    file->append_request = call->number;
+    atomic_signal_fence(memory_order_seq_cst); /* a kill may come between the two */
+    file->append_request = call->flight;
     call->offset = file->append_offset;
 }
 

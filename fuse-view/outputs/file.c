@@ -2,12 +2,27 @@
 
 #include "outputs/inode.h"
 #include "shardstage/system.h"
+#include "supervisor/keep.h"
 
 #define TURN_POLL_MS 100
 
 struct stg_local *stg_file_local(struct stg_outputs *outputs, const struct stg_file *file)
 {
     return &outputs->locals[stg_ledger_index(file->record.id)];
+}
+
+_Static_assert(STG_KEEP_FILES + 2 * STG_FILES_MAX <= STG_KEPT_MAX, "every file needs two keys");
+
+uint32_t stg_file_key(const struct stg_file *file, bool writable)
+{
+    return STG_KEEP_FILES + 2 * stg_ledger_index(file->record.id) + writable;
+}
+
+/* The node must not see a writer once it has been told that the last is gone, hence the wait. */
+void stg_file_keep(const struct stg_call *call, bool writable, int fd)
+{
+    stg_keep_put(call->outputs->view->board, stg_file_key(call->file, writable), fd,
+                 writable && fd < 0);
 }
 
 bool stg_file_hold_locked(struct stg_call *call, bool add)

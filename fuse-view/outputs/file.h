@@ -8,6 +8,11 @@
 
 struct stg_local *stg_file_local(struct stg_outputs *outputs, const struct stg_file *file);
 
+/* The key under which the supervisor keeps a descriptor of the file, for the next worker. */
+uint32_t stg_file_key(const struct stg_file *file, bool writable);
+/* Has it keep fd, or nothing for -1. Call it in the turn, after the ledger says so. */
+void stg_file_keep(const struct stg_call *call, bool writable, int fd);
+
 /* Sets call->file to that of call->inode. Without add, false if it has none; with it, if there are
  * too many. The call lets go when it ends. */
 bool stg_file_hold(struct stg_call *call, bool add);

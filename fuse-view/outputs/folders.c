@@ -23,7 +23,7 @@ static int add_handle(struct stg_call *call)
     struct stg_handle *handle = stg_ledger_add(call->outputs->ledger, STG_HANDLES);
     if (!handle)
         return -ENFILE;
-    handle->request = call->number;
+    handle->request = call->flight;
     call->info.fh = handle->record.id;
     return 0;
 }

@@ -159,3 +159,21 @@ struct stg_inode *stg_ledger_inode(struct stg_ledger *ledger, uint64_t output, u
     *bucket = stg_ledger_index(inode->record.id);
     return inode;
 }
+
+void stg_ledger_mend(struct stg_ledger *ledger)
+{
+    struct shared *shared = ledger->shared;
+    memset(shared->buckets, 0, sizeof shared->buckets);
+    for (enum stg_kind kind = 0; kind < STG_KINDS; kind++) {
+        shared->free[kind] = 0;
+        for (uint32_t index = shared->used[kind]; index > 0; index--) {
+            struct stg_record *record = record_at(ledger, kind, index);
+            if (record->id && kind != STG_INODES)
+                continue;
+            uint32_t *chain = record->id ? bucket_of(shared, shared->inodes[index].attr.ino)
+                                         : &shared->free[kind];
+            record->next = *chain;
+            *chain = index;
+        }
+    }
+}

@@ -66,10 +66,12 @@ struct stg_file {
     int32_t backing_id;         /* 0 without passthrough */
     struct stg_content content; /* its size follows every write */
     struct stg_blob_label label;
+    uint64_t move_token; /* of the last rename that moved the label, in case it is resent */
 
     bool leased;  /* this host is its writer, and the fields below count */
     bool draft;   /* the blob has never been published */
     bool changed; /* since it was last published */
+    bool publishing; /* changes that `changed` no longer shows may not have got there */
     bool mapped;  /* it may be changed unseen, through the backing file */
     uint32_t copies_wanted;
     uint64_t leave_request; /* the kernel's number for the call that ended the last writer */
@@ -104,6 +106,9 @@ int stg_ledger_new(struct stg_ledger **out, struct stg_error *err);
 int stg_ledger_attach(int fd, struct stg_ledger **out, struct stg_error *err);
 void stg_ledger_free(struct stg_ledger *ledger); /* accepts NULL */
 int stg_ledger_fd(const struct stg_ledger *ledger);
+
+/* Rebuilds the ledger's own chains, which a killed process may have left broken. */
+void stg_ledger_mend(struct stg_ledger *ledger);
 
 /* Random, and the same for as long as the mount lasts. */
 uint64_t stg_ledger_identity(const struct stg_ledger *ledger);

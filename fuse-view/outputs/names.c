@@ -41,10 +41,10 @@ static void allow_changes(struct stg_view *view)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     STG_HOLD(&lock);
-    if (!view->read_only)
+    if (!view->board->read_only)
         return;
-    int rc = stg_mountpoint_set_read_only(view->config->view.mount, view->device, false);
-    view->read_only = rc < 0;
+    int rc = stg_mountpoint_set_read_only(view->config->view.mount, view->board->device, false);
+    view->board->read_only = rc < 0;
     if (rc < 0)
         stg_log_limited(&view->complaints, "cannot make %s writable for outputs: %s",
                         view->config->view.mount, strerror(-rc));
@@ -56,7 +56,7 @@ static int serve_top(struct stg_call *call)
     allow_changes(call->outputs->view);
     struct stg_attr attr;
     if (stg_ask_attr(call, "getattr", about(call), STG_ASK_BRIEF, &attr, NULL) < 0) {
-        int64_t time_ns = call->outputs->view->mounted_ms * 1000000;
+        int64_t time_ns = call->outputs->view->board->mounted_ms * 1000000;
         attr = (struct stg_attr){ .ino = call->ino, .mode = S_IFDIR, .nlink = 1 };
         attr.atime_ns = attr.mtime_ns = attr.ctime_ns = time_ns;
         call->asked_ms = 0;

@@ -156,7 +156,7 @@ static int add_handle(struct stg_call *call, int32_t *backing_id)
     if (!handle)
         return -ENFILE;
     bool lone = (info->flags & O_ACCMODE) == O_WRONLY && file->opens == 1;
-    handle->request = call->number;
+    handle->request = call->flight;
     handle->file = file->record.id;
     handle->author = call->caller.pid;
     handle->writes = writes(call);
@@ -210,6 +210,8 @@ void stg_output_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *i
 
 static int write_first(struct stg_call *call, const struct stg_attr *attr, const json_t *reply)
 {
+    if (call->resent) /* the reply may be the first attempt's, whose lease and draft are spent */
+        return stg_open_writer(call, 0);
     if (!stg_file_hold(call, true))
         return -ENFILE;
     STG_AUTO_TURN struct stg_call *turn = stg_turn_take(call);
@@ -250,7 +252,7 @@ static int create_nameless(struct stg_call *call)
     uint64_t folder = call->ino;
     free(call->name);
     call->name =
-        stg_format(".tmp%016" PRIx64, stg_ledger_identity(call->outputs->ledger) + call->number);
+        stg_format(".tmp%016" PRIx64, stg_ledger_identity(call->outputs->ledger) + call->flight);
     int rc = create_file(call);
     if (rc == 0 && stg_change_remove(call, folder, false) == 0) {
         STG_HOLD(&call->outputs->lock);

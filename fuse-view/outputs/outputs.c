@@ -4,6 +4,7 @@
 #include "outputs/spares.h"
 #include "shardstage/system.h"
 #include "shared.h"
+#include "supervisor/keep.h"
 
 #include <string.h>
 #include <sys/mman.h>
@@ -24,6 +25,17 @@ static const struct {
     [STG_DUTY_AHEAD] = { "output-ahead", 16, 65536 },
     [STG_DUTY_CHORES] = { "output-chores", 16, STG_FILES_MAX },
 };
+
+static int open_ledger(struct stg_outputs *outputs, struct stg_error *err)
+{
+    STG_AUTO_CLOSE int fd = stg_keep_inherit(outputs->view->board, STG_KEEP_LEDGER);
+    if (fd >= 0)
+        return stg_ledger_attach(fd, &outputs->ledger, err);
+    int rc = stg_ledger_new(&outputs->ledger, err);
+    if (rc == 0)
+        stg_keep_put(outputs->view->board, STG_KEEP_LEDGER, stg_ledger_fd(outputs->ledger), true);
+    return rc;
+}
 
 int stg_outputs_new(struct stg_view *view, const struct stg_key *key, struct stg_outputs **out,
                     struct stg_error *err)
@@ -50,7 +62,7 @@ int stg_outputs_new(struct stg_view *view, const struct stg_key *key, struct stg
     void *locals = NULL;
     int rc = stg_sparse_new(LOCALS_BYTES, &locals, err);
     outputs->locals = locals;
-    if (rc < 0 || (rc = stg_ledger_new(&outputs->ledger, err)) < 0)
+    if (rc < 0 || (rc = open_ledger(outputs, err)) < 0)
         stg_outputs_free(outputs);
     else
         *out = outputs;

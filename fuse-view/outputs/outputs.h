@@ -14,6 +14,8 @@
 int stg_outputs_new(struct stg_view *view, const struct stg_key *key, struct stg_outputs **out,
                     struct stg_error *err);
 int stg_outputs_start(struct stg_outputs *outputs, struct stg_error *err);
+/* Before start, in any worker but the first: carries on with the files that are open. */
+void stg_outputs_take_over(struct stg_outputs *outputs);
 void stg_outputs_reload(struct stg_outputs *outputs, const struct stg_config *config);
 /* Fails the requests that wait and all later ones, and joins the threads. */
 void stg_outputs_stop(struct stg_outputs *outputs);

@@ -8,6 +8,7 @@
 #include "outputs/spool.h"
 
 #include <errno.h>
+#include <stdatomic.h>
 
 /* The file at the start of publishing. Writes that come later count towards the next time. */
 struct snapshot {
@@ -30,6 +31,8 @@ static void take_snapshot(struct stg_call *call, struct snapshot *out)
         .changed = file->changed,
         .deleted = call->inode->attr.nlink == 0,
     };
+    file->publishing |= file->changed;
+    atomic_signal_fence(memory_order_seq_cst); /* a kill must leave one of the two set */
     file->changed = false;
 }
 
@@ -53,6 +56,8 @@ static void note_published(struct stg_call *call, const struct stg_content *cont
                                        .content = *content,
                                        .on_node = file->home == STG_HOME_NODE,
                                        .synced = synced };
+    atomic_signal_fence(memory_order_seq_cst);
+    file->publishing = false;
 }
 
 /* A store through a mapping shows only in the blob's own time. */
@@ -130,6 +135,7 @@ static void close_writable(struct stg_call *call)
     int fd = stg_take_fd(&call->local->write_fd);
     pthread_mutex_unlock(&call->outputs->lock);
     close(fd);
+    stg_file_keep(call, true, -1);
 }
 
 int stg_publish_last(struct stg_call *call)

@@ -99,6 +99,8 @@ struct stg_view_config {
     int64_t node_timeout_ms;
     char *spool; /* NULL stands for a folder in state_dir */
     int64_t output_timeout_ms;
+    int64_t request_timeout_ms;
+    bool resend;
 };
 
 struct stg_slurm_config {

@@ -13,6 +13,9 @@
 
 #define STG_VERSION "0.1.0"
 
+/* The view's pid file names the process that answers requests. Its supervisor's has this added. */
+#define STG_SUPERVISOR_SUFFIX ".supervisor"
+
 struct stg_daemon_spec {
     const char *program;
     const char *summary;
@@ -21,11 +24,15 @@ struct stg_daemon_spec {
                  struct stg_error *err);
     /* On SIGHUP or stg_daemon_reload, with a valid configuration. Hold it to keep it. */
     void (*reload)(void *state, const struct stg_config *config);
-    /* On SIGTERM, SIGINT or stg_daemon_quit. Joins the threads and frees state. */
+    /* On SIGTERM, SIGINT or stg_daemon_quit. Joins the threads and frees state. Without it the
+     * program is only a check: it takes no pid file, and ends after start. */
     void (*stop)(void *state);
+    void (*upgrade)(void *state); /* on SIGUSR2; optional */
+    const char *pid_suffix;       /* added to the path of --pid-file; optional */
+    bool reports_only;            /* a failed start goes to --ready-fd and not to stderr */
 };
 
-/* Runs the three callbacks on the calling thread and returns the exit status. The configuration
+/* Runs the callbacks on the calling thread and returns the exit status. The configuration
  * and key given to start outlive stop. Before start it blocks the signals above, ignores SIGPIPE,
  * raises the limit on descriptors, loads the key and creates cluster.run_dir. */
 int stg_daemon_main(const struct stg_daemon_spec *spec, int argc, char **argv);
@@ -35,6 +42,9 @@ void stg_daemon_quit(int status);
 
 /* Asks it to run stop, start and reload again, within this process. For any thread. */
 void stg_daemon_restart(void);
+
+/* The argument of --pid-file, or NULL. */
+const char *stg_daemon_pid_file(void);
 
 /* The process that holds pid_file, or 0. A stale file never names a stranger. */
 pid_t stg_daemon_pid(const char *pid_file);

@@ -80,6 +80,9 @@ static const struct stg_key_row rows[] = {
     KEY(view, "spool", spool, path),
     KEY(view, "output_timeout", output_timeout_ms, duration, .fallback = "45s",
         WITHIN(100, HOUR_MS)),
+    KEY(view, "request_timeout", request_timeout_ms, duration, .fallback = "20s",
+        WITHIN(1000, HOUR_MS)),
+    KEY(view, "resend", resend, bool, .fallback = "yes"),
 
     KEY(slurm, "user", user, text, .fallback = "slurm"),
     KEY(slurm, "conf", conf, path),

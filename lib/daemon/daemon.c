@@ -26,7 +26,6 @@ struct daemon {
     struct stg_config_request request;
     struct stg_strings overrides;
     struct stg_strings environment;
-    const char *pid_file;
     struct stg_config *config; /* as at the start */
     struct stg_key key;
     void *state;
@@ -37,6 +36,12 @@ struct daemon {
 };
 
 static _Atomic int quit_status;
+static const char *pid_file;
+
+const char *stg_daemon_pid_file(void)
+{
+    return pid_file;
+}
 
 void stg_daemon_quit(int status)
 {
@@ -84,7 +89,7 @@ static int parse_options(struct daemon *daemon, int argc, char **argv, struct st
             stg_strings_add(&daemon->overrides, optarg);
             break;
         case 'p':
-            daemon->pid_file = optarg;
+            pid_file = optarg;
             break;
         case 'r':
             if (stg_number_parse(optarg, 3, INT32_MAX, &number, err) < 0)
@@ -141,17 +146,20 @@ static int start(struct daemon *daemon, struct stg_error *err)
     daemon->request.path = daemon->config->path;
     if (stg_make_dirs(daemon->config->cluster.run_dir, 0755, err) < 0)
         return stg_error_advise(err, "set cluster.run_dir to a folder that this user can write");
-    if (daemon->pid_file) {
-        daemon->pid_fd = stg_pid_file_claim(daemon->pid_file, err);
+    if (pid_file && daemon->spec->stop) {
+        const char *suffix = daemon->spec->pid_suffix;
+        STG_AUTO_FREE char *path = stg_format("%s%s", pid_file, suffix ? suffix : "");
+        daemon->pid_fd = stg_pid_file_claim(path, err);
         if (daemon->pid_fd < 0)
             return daemon->pid_fd;
-        daemon->handover_fd = stg_handover_listen(daemon->pid_file, err);
+        daemon->handover_fd = stg_handover_listen(path, err);
         if (daemon->handover_fd < 0)
             return daemon->handover_fd;
     }
     if (daemon->spec->start(daemon->config, &daemon->key, &daemon->state, err) < 0)
         return err->code > 0 ? -err->code : -EIO;
-    stg_log(STG_LOG_INFO, "%s %s started as %s", daemon->spec->program, STG_VERSION,
+    if (daemon->spec->stop && !daemon->spec->pid_suffix)
+        stg_log(STG_LOG_INFO, "%s %s started as %s", daemon->spec->program, STG_VERSION,
             daemon->config->name);
     return 0;
 }
@@ -212,6 +220,10 @@ static int run_until_stopped(struct daemon *daemon)
         if (info.ssi_signo == SIGTERM || info.ssi_signo == SIGINT)
             return 0;
         bool restarting = info.ssi_signo == SIGUSR2 && info.ssi_pid == (uint32_t)getpid();
+        if (info.ssi_signo == SIGUSR2 && !restarting && daemon->spec->upgrade) {
+            daemon->spec->upgrade(daemon->state);
+            continue;
+        }
         int rc = restarting ? restart(daemon) : 0;
         if (rc < 0)
             return rc;
@@ -242,12 +254,14 @@ int stg_daemon_main(const struct stg_daemon_spec *spec, int argc, char **argv)
         return 0;
     if (rc == 0)
         rc = start(&daemon, &err);
-    if (rc < 0)
+    if (rc < 0 && !(spec->reports_only && daemon.ready_fd >= 0))
         stg_error_print(spec->program, &err);
     if (daemon.ready_fd >= 0) {
         stg_handover_answer(daemon.ready_fd, rc < 0 ? &err : NULL);
         close(daemon.ready_fd);
     }
+    if (rc == 0 && !spec->stop)
+        return 0;
     if (rc < 0 || (rc = run_until_stopped(&daemon)) < 0)
         return stg_exit_status(-rc);
     spec->stop(daemon.state);

@@ -1,0 +1,86 @@
+/* board.h - the memory that a supervisor shares with its worker.
+ *
+ * It outlives each worker, and a worker may be a later release than its supervisor: any change to
+ * these structs, or to the messages of keep.c, needs a new STG_BOARD_FORMAT. Nothing here takes a
+ * lock, since either side may be killed or frozen at any moment. */
+#pragma once
+
+#include "shared.h"
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#define STG_BOARD_FORMAT 1
+#define STG_FLIGHTS 8192
+#define STG_FLIGHT_PARKED (-1) /* for allowed_ms, from the end of one worker until the next reads it */
+#define STG_BACKLOG 16384
+#define STG_KEPT_MAX (UINT32_C(1) << 20)
+
+/* A request that a worker has read and not answered. */
+struct stg_flight {
+    _Atomic uint64_t number;     /* the kernel's; 0 while the place is free */
+    _Atomic int64_t active_ms;   /* its last sign of life; 0 while no worker has it */
+    _Atomic int64_t allowed_ms;  /* the end of a wait that gives no signs */
+    _Atomic int64_t received_ms; /* by the first worker */
+    _Atomic uint32_t opcode;
+    _Atomic int32_t caller;
+    _Atomic uint32_t strikes; /* workers that failed while they had it */
+};
+
+/* A short request, as the kernel sent it. */
+struct stg_message {
+    uint32_t size;
+    uint64_t words[32];
+};
+
+struct stg_board {
+    uint32_t format;
+
+    /* The supervisor sets these before it starts a worker, who inherits the descriptors. */
+    uint32_t generation; /* counts workers from 1 */
+    int32_t device_fd;
+    int32_t keep_fd;
+    uint64_t device; /* of the mount */
+    int64_t mounted_ms;
+    int64_t timeout_ms;    /* view.request_timeout */
+    _Atomic bool draining; /* the worker must read no more requests */
+
+    /* The worker's. */
+    struct stg_message init;
+    /* The mount is, until an output is first used. The kernel then refuses every change itself,
+     * and a read does not make it ask for the file's atime again. */
+    _Atomic bool read_only;
+    _Atomic bool stopping;  /* it was asked to, so it gets no successor */
+    _Atomic int64_t beat_ms;
+    _Atomic uint64_t received;
+    _Atomic uint64_t answered;
+    _Atomic uint32_t transfers; /* threads that are reading a request or writing a reply */
+    struct stg_flight flights[STG_FLIGHTS];
+
+    /* Releases that the supervisor answered for want of a worker. A ring, for the next to replay. */
+    _Atomic uint64_t backlog_added;
+    _Atomic uint64_t backlog_taken;
+    struct stg_message backlog[STG_BACKLOG];
+
+    /* See keep.h. Each is a descriptor, or 0. */
+    _Atomic uint32_t kept_end;
+    _Atomic int32_t kept[STG_KEPT_MAX];
+};
+
+/* As stg_shared_map. out->memory is the board. */
+int stg_board_map(int fd, struct stg_shared *out, struct stg_error *err);
+
+/* Notes a request as read, or as read again. NULL if too many are in flight to follow this one;
+ * those that crowd it out are older, and will be overdue first. */
+struct stg_flight *stg_flight_begin(struct stg_board *board, uint64_t number, uint32_t opcode,
+                                    pid_t caller);
+/* Call it before the reply is written, so that a flight on the board is surely unanswered. */
+void stg_flight_end(struct stg_board *board, uint64_t number);
+
+/* The opcode of a request that has had no answer from a worker, or 0. */
+uint32_t stg_flight_opcode(struct stg_board *board, uint64_t number);
+
+/* The request is in a wait that has its own deadline, and that ends if the caller is killed. */
+void stg_flight_touch(struct stg_board *board, uint64_t number);
+/* The request may block for that long from now, unless its caller is killed. */
+void stg_flight_allow(struct stg_board *board, uint64_t number, int64_t duration_ms);
