@@ -45,8 +45,8 @@ static bool admit(int fd, const struct fuse_in_header *header)
         stg_channel_wants_reply(header->opcode)
             ? stg_flight_begin(board, number, header->opcode, (pid_t)header->pid)
             : NULL;
-    if (!flight ||
-        !stg_is_hopeless(flight->strikes, flight->active_ms - flight->received_ms, board->timeout_ms))
+    if (!flight || !stg_is_hopeless(flight->strikes, flight->active_ms - flight->received_ms,
+                                    board->timeout_ms))
         return true;
     stg_log(STG_LOG_ERROR, "process %u gets EIO: %u workers failed with its request (opcode %u)",
             header->pid, flight->strikes, header->opcode);

@@ -118,7 +118,9 @@ static int open_handle(fuse_req_t request, fuse_ino_t id, uint32_t *handle, int3
         return rc;
     if (!stg_caller_may_read(&caller, node.dataset))
         return -EACCES;
-    struct stg_opening opening = { .node = id, .thread = fuse_req_ctx(request)->pid, .request = stg_channel_request_number() };
+    struct stg_opening opening = { .node = id,
+                                   .thread = fuse_req_ctx(request)->pid,
+                                   .request = stg_channel_request_number() };
     if (!view->no_passthrough)
         offer_backing(view, &node, &opening);
     rc = stg_table_open(view->table, &opening, handle, backing_id);
@@ -201,7 +203,8 @@ static int open_stream(struct stg_view *view, struct stg_open_file *file, fuse_i
     struct stg_stream *stream;
     struct stg_stream *none = NULL;
     struct stg_error err;
-    if (stg_stream_open(view->reader, file->volume, stg_node_id_unpack(id).entry, &stream, &err) < 0)
+    if (stg_stream_open(view->reader, file->volume, stg_node_id_unpack(id).entry, &stream, &err) <
+        0)
         return stg_view_complain(view, &err);
     if (!atomic_compare_exchange_strong(&file->stream, &none, stream))
         stg_stream_close(stream);

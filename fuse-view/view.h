@@ -50,7 +50,7 @@ void stg_view_readdirplus(fuse_req_t request, fuse_ino_t id, size_t size, off_t 
 /* files.c */
 int stg_view_init_files(struct stg_view *view, struct stg_error *err);
 void stg_view_take_over_files(struct stg_view *view); /* that an earlier worker opened */
-void stg_view_free_files(struct stg_view *view); /* closes those that are still open */
+void stg_view_free_files(struct stg_view *view);      /* closes those that are still open */
 void stg_view_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *file);
 void stg_view_read(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,
                    struct fuse_file_info *file);

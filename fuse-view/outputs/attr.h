@@ -34,6 +34,5 @@ int64_t stg_time_to_ns(struct timespec time);
 bool stg_content_has_blob(const struct stg_content *content);
 bool stg_content_equal(const struct stg_content *a, const struct stg_content *b);
 
-/* Gives the label the path that it has after the move. */
-/* Returns whether the move concerns the label. */
+/* Gives the label the path that it has after the move. Returns whether the move concerns it. */
 bool stg_label_follow(struct stg_blob_label *label, const struct stg_blob_move *move);

@@ -179,6 +179,7 @@ bool stg_call_abandoned(struct stg_call *call)
     if (!call->request || now_ms - call->checked_ms < CHECK_INTERVAL_MS)
         return false;
     call->checked_ms = now_ms;
+    stg_flight_touch(call->outputs->view->board, call->flight);
     call->killed = stg_caller_is_dying(call->request) || exits_unheard(call, now_ms);
     return call->killed;
 }

@@ -108,7 +108,8 @@ void stg_output_link(fuse_req_t request, fuse_ino_t id, fuse_ino_t parent, const
 static void relabel_open_files(struct stg_outputs *outputs, const struct stg_blob_move *move)
 {
     STG_HOLD(&outputs->lock);
-    for (struct stg_file *file = NULL; (file = stg_ledger_next(outputs->ledger, STG_FILES, file));) {
+    for (struct stg_file *file = NULL;
+         (file = stg_ledger_next(outputs->ledger, STG_FILES, file));) {
         if (file->move_token != move->token && stg_label_follow(&file->label, move))
             file->move_token = move->token;
     }

@@ -68,11 +68,11 @@ struct stg_file {
     struct stg_blob_label label;
     uint64_t move_token; /* of the last rename that moved the label, in case it is resent */
 
-    bool leased;  /* this host is its writer, and the fields below count */
-    bool draft;   /* the blob has never been published */
-    bool changed; /* since it was last published */
+    bool leased;     /* this host is its writer, and the fields below count */
+    bool draft;      /* the blob has never been published */
+    bool changed;    /* since it was last published */
     bool publishing; /* changes that `changed` no longer shows may not have got there */
-    bool mapped;  /* it may be changed unseen, through the backing file */
+    bool mapped;     /* it may be changed unseen, through the backing file */
     uint32_t copies_wanted;
     uint64_t leave_request; /* the kernel's number for the call that ended the last writer */
     uint64_t granted_bytes; /* the size that the node has room for */

@@ -12,7 +12,8 @@
 
 #define STG_BOARD_FORMAT 1
 #define STG_FLIGHTS 8192
-#define STG_FLIGHT_PARKED (-1) /* for allowed_ms, from the end of one worker until the next reads it */
+#define STG_FLIGHT_PARKED                                                                          \
+    (-1) /* for allowed_ms, from the end of one worker until the next reads it */
 #define STG_BACKLOG 16384
 #define STG_KEPT_MAX (UINT32_C(1) << 20)
 
@@ -50,14 +51,15 @@ struct stg_board {
     /* The mount is, until an output is first used. The kernel then refuses every change itself,
      * and a read does not make it ask for the file's atime again. */
     _Atomic bool read_only;
-    _Atomic bool stopping;  /* it was asked to, so it gets no successor */
+    _Atomic bool stopping; /* it was asked to, so it gets no successor */
     _Atomic int64_t beat_ms;
     _Atomic uint64_t received;
     _Atomic uint64_t answered;
     _Atomic uint32_t transfers; /* threads that are reading a request or writing a reply */
     struct stg_flight flights[STG_FLIGHTS];
 
-    /* Releases that the supervisor answered for want of a worker. A ring, for the next to replay. */
+    /* Releases that the supervisor answered for want of a worker. A ring, for the next to replay.
+     */
     _Atomic uint64_t backlog_added;
     _Atomic uint64_t backlog_taken;
     struct stg_message backlog[STG_BACKLOG];

@@ -11,8 +11,8 @@
 struct stg_launch {
     int program_fd; /* so that it stays the same program, whatever is installed since */
     bool trial;
-    char *const *arguments;         /* the supervisor's own */
-    const char *mount;              /* overrides the configuration, which may have been edited */
+    char *const *arguments;          /* the supervisor's own */
+    const char *mount;               /* overrides the configuration, which may have been edited */
     const struct stg_config *config; /* the latest, for the variables that stores read */
     const struct stg_shared *board;
 };

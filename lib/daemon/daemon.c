@@ -160,7 +160,7 @@ static int start(struct daemon *daemon, struct stg_error *err)
         return err->code > 0 ? -err->code : -EIO;
     if (daemon->spec->stop && !daemon->spec->pid_suffix)
         stg_log(STG_LOG_INFO, "%s %s started as %s", daemon->spec->program, STG_VERSION,
-            daemon->config->name);
+                daemon->config->name);
     return 0;
 }
 

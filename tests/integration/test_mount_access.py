@@ -102,7 +102,12 @@ def test_a_user_who_is_not_root_mounts_reads_and_writes(make_cluster, store):
         sha256sum {cluster.mount}/set/{NAME}
         until shardstage status --json | grep -q passthrough; do sleep 0.05; done
         shardstage status --json
+        exec 4<{cluster.mount}/set/{NAME}
         kill -9 $(cat {cluster.dir}/run/fuse.pid)
+        until grep -q "took over" {cluster.dir}/log/fuse.log; do sleep 0.05; done
+        cmp - "$(shardstage path set --direct)/{NAME}" <&4
+        exec 4<&-
+        kill -9 $(cat {cluster.dir}/run/fuse.pid.supervisor)
         while stat -f {cluster.mount} >&2; do sleep 0.05; done
         shardstage up --dir {cluster.dir} >&2
         cmp {cluster.mount}/set@1/{NAME} "$(shardstage path set --direct)/{NAME}"

@@ -186,6 +186,25 @@ def test_a_queue_that_cannot_be_read_is_not_taken_for_an_empty_one(slurm):
     slurm.wait_for_release(name)
 
 
+def test_a_job_and_the_next_prolog_outlive_a_killed_fuse_daemon(slurm):
+    ask = f"dataset={slurm.add('set')}"
+    worker = slurm.dir / "run/fuse-n2.pid"
+    read = 'sha256sum "$SHARDSTAGE_DATA"/* >/dev/null && echo read all'
+    hold = 'cd "$SHARDSTAGE_DATA"; exec 4<"$(ls | head -1)"; echo holding it'
+    wait = f'while [ "$(cat {worker})" = {slurm.pid("fuse-n2")} ]; do sleep 0.05; done'
+    script = f"{hold}; {wait}; cat <&4 >/dev/null && {read}"
+
+    running = slurm.submit(script, "--nodelist=n2", ask=ask, by="comment")
+    wait_until(lambda: running.said("holding"), "the job to open a file")
+    slurm.replace_worker("fuse-n2")
+    running.finish()
+    following = slurm.submit(read, "--nodelist=n2", ask=ask, by="comment")
+    following.finish()
+
+    for job in (running, following):
+        assert job.said("read") and not job.warnings, job.output
+
+
 def test_a_node_without_its_mount_warns_the_job_and_is_not_drained(slurm):
     ask = f"dataset={slurm.add('set')}"
 

@@ -11,6 +11,7 @@ class Cluster(Sandbox):
     """Daemons are named as their pid files are: "orchestrator", "cache-1", "fuse".
 
     A daemon that ends other than by `down`, kill() or after expect_exit() counts as crashed.
+    The name of a view stands for its worker, but kill() ends the supervisor too.
     """
 
     def __init__(self, *arguments, **options):
@@ -51,16 +52,34 @@ class Cluster(Sandbox):
     def pid(self, name):
         return self.pids()[name]
 
+    def supervisor(self, name):
+        """The pid of a view's supervisor, or None."""
+        path = self.dir / "run" / f"{name}.pid.supervisor"
+        pid = int(path.read_text() or 0) if path.exists() else 0
+        return pid if self._is_ours(pid) else None
+
     def expect_exit(self, name):
         pid = self.pid(name)
         self._watched.pop(pid, None)
+        self._watched.pop(self.supervisor(name), None)
         return pid
 
     def kill(self, name, number=signal.SIGKILL):
         """Returns once the daemon is gone."""
+        supervisor = self.supervisor(name)
         pid = self.expect_exit(name)
+        machine.send_signal(supervisor if supervisor and number == signal.SIGKILL else pid, number)
+        doomed = [pid, supervisor or pid]
+        wait_until(lambda: not any(map(machine.is_alive, doomed)), f"{name} to exit")
+
+    def replace_worker(self, name="fuse", number=signal.SIGKILL):
+        """Sends a view's worker the signal, and returns once the next has taken over."""
+        before = self.log(name).count("took over")
+        pid = self.pid(name)
+        self._watched.pop(pid, None)
         machine.send_signal(pid, number)
-        wait_until(lambda: not machine.is_alive(pid), f"{name} to exit")
+        wait_until(lambda: self.log(name).count("took over") > before, "a new worker")
+        self._watched[self.pid(name)] = name
 
     def signal(self, name, number):
         machine.send_signal(self.pid(name), number)

@@ -21,7 +21,7 @@ def small_volume(folder, size):
 class MountNamespace:
     """It starts as a private copy of the machine's table, and ends with its last process."""
 
-    def __init__(self):
+    def __init__(self, keep=None):
         self._holder = subprocess.Popen(
             ["unshare", "--mount", "--propagation=private", "sh", "-c", "echo ready; exec cat"],
             stdin=subprocess.PIPE,
@@ -30,7 +30,7 @@ class MountNamespace:
         )
         if not self._holder.stdout.readline():
             raise OSError("cannot create a mount namespace")
-        self._drop_other_views()
+        self._drop_other_views(keep)
 
     def __enter__(self):
         return self
@@ -52,9 +52,11 @@ class MountNamespace:
         command = [machine.which("umount"), "--lazy", "--no-canonicalize", point]
         subprocess.run(self.wrap(command), capture_output=True, check=False)
 
-    def _drop_other_views(self):
+    def _drop_other_views(self, keep):
         """A copy of another test's mount would keep its view alive after that test unmounts it."""
         table = Path(f"/proc/{self._holder.pid}/mounts")
         for point in reversed(machine.mounts_under("/", table)):
-            if any(part.startswith(machine.SCRATCH_PREFIX) for part in point.parts):
+            if point != keep and any(
+                part.startswith(machine.SCRATCH_PREFIX) for part in point.parts
+            ):
                 self.unmount(point)

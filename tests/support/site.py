@@ -124,7 +124,7 @@ class Site(Cluster):
             started = select.select([answer], [], [], 60)[0] and answer.read()[:4] == bytes(4)
         assert started, f"{name} did not start:\n{self.log(name)}"
         self._daemons.append(daemon)
-        self._watched[daemon.pid] = name
+        self._watched[daemon.pid] = self._watched[self.pid(name)] = name
 
     def node_reports(self):
         return {node["name"]: node for node in self.json("nodes")}
@@ -140,6 +140,7 @@ class Site(Cluster):
         for daemon in reversed(self._daemons):
             if daemon.poll() is None:
                 name = self._watched.pop(daemon.pid, daemon.args[0])
+                self._watched.pop(self.pids().get(name), None)
                 daemon.send_signal(signal.SIGTERM)
                 if daemon.wait(60) != 0:
                     self._crashes.append(f"{name} exited {daemon.returncode} on SIGTERM")

@@ -135,6 +135,31 @@ static void a_second_mapping_carries_on_with_the_same_handles(void **state)
     assert_int_equal(stg_table_attach(stranger, &heir, &err), -EPROTONOSUPPORT);
 }
 
+static void no_backing_is_unused(void *context, int32_t backing_id)
+{
+    (void)context;
+    fail_msg("backing id %d was given up", backing_id);
+}
+
+static void mending_keeps_what_is_open_and_reuses_what_is_not(void **state)
+{
+    struct opened first = open_node(*state, FILE_ID(3), staged);
+    struct opened closed = open_node(*state, FILE_ID(4), ordinary);
+    struct opened second = open_node(*state, FILE_ID(3), staged);
+    stg_table_close(*state, closed.handle);
+
+    stg_table_mend(*state, no_backing_is_unused, NULL);
+
+    struct stg_opening opening;
+    assert_false(stg_table_opened(*state, closed.handle, &opening));
+    assert_true(stg_table_opened(*state, second.handle, &opening));
+    assert_int_equal(opening.node, FILE_ID(3));
+    assert_int_equal(open_node(*state, FILE_ID(5), ordinary).handle, closed.handle);
+    assert_int_equal(open_node(*state, FILE_ID(3), ordinary).rc, -ESTALE);
+    assert_int_equal(stg_table_close(*state, first.handle), 0);
+    assert_int_equal(stg_table_close(*state, second.handle), staged.id);
+}
+
 static uint32_t draw(uint64_t *seed, uint32_t below)
 {
     *seed = *seed * UINT64_C(6364136223846793005) + 1;
@@ -186,6 +211,7 @@ int main(void)
         TEST(a_thread_is_never_refused_twice_in_a_row),
         TEST(without_word_from_the_cache_node_the_open_mode_stays),
         TEST(a_second_mapping_carries_on_with_the_same_handles),
+        TEST(mending_keeps_what_is_open_and_reuses_what_is_not),
         TEST(an_open_id_never_has_two_modes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

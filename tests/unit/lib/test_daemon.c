@@ -51,7 +51,9 @@ static void on_stop(void *state)
 
 static int run_daemon(int ready_fd, const char *option)
 {
-    static const struct stg_daemon_spec spec = { .program = "trial", .summary = "", .start = on_start, .reload = on_reload, .stop = on_stop };
+    static const struct stg_daemon_spec spec = {
+        .program = "trial", .summary = "", .start = on_start, .reload = on_reload, .stop = on_stop
+    };
     STG_AUTO_FREE char *ready = stg_format("--ready-fd=%d", ready_fd);
     const char *words[] = {
         "trial", ready, here("--config=^/conf"), here("--pid-file=^/pid"), "--set=cache.fetches=3",

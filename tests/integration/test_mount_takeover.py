@@ -1,0 +1,295 @@
+"""The mount while its worker is killed, frozen, stuck or upgraded."""
+
+import contextlib
+import errno
+import itertools
+import mmap
+import os
+import random
+import shutil
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from support import machine, needs
+from support.cluster import Cluster
+from support.mounts import MountNamespace
+from support.outputs import SETTINGS, Output, contents, errno_of, opened
+from support.reading import InterruptedRead, Job, assert_identical
+from support.shards import KIB, MIB, random_files
+from support.waiting import wait_until
+
+FILES = random_files(3, MIB + 1)
+FIRST, LAST = min(FILES), max(FILES)
+IMPATIENT = {"view.request_timeout": "1s"}
+
+
+@pytest.fixture
+def start(adopt, proxy, bucket):
+    """Each cluster has programs of its own to replace, and the dataset `set`."""
+    needs.passthrough()
+
+    def make(settings=None, verb="add", store=proxy):
+        cluster = adopt(Cluster(None, store.env))
+        cluster.up(settings=SETTINGS | (settings or {}))
+        cluster.run(verb, "set", bucket.put_all("set/", FILES))
+        return cluster
+
+    return make
+
+
+def install(cluster, script):
+    draft = cluster.programs / "draft"
+    draft.write_text(f"#!/bin/sh\n{script}\n")
+    draft.chmod(0o755)
+    draft.rename(cluster.programs / "shardstage-fuse")
+
+
+def wait_for_log(cluster, words):
+    wait_until(lambda: words in cluster.log("fuse"), f"the view to log '{words}'")
+
+
+def read_directly(path):
+    """Past the page cache, where the kernel would repeat a failed read by itself."""
+    with opened(path, os.O_RDONLY | os.O_DIRECT) as fd, mmap.mmap(-1, 64 * KIB) as buffer:
+        return buffer[: os.readv(fd, [buffer])]
+
+
+@pytest.mark.parametrize("verb", ["add", "pin"], ids=["through-the-view", "passthrough"])
+def test_files_mappings_folders_and_binds_outlive_the_worker(start, bucket, verb):
+    # A page fault holds the interpreter's lock, which the proxy would need to serve it.
+    cluster = start(verb=verb, store=bucket)
+    folder, bound = cluster.path("set"), cluster.root / "bound"
+    bound.mkdir()
+
+    with contextlib.ExitStack() as stack:
+        container = stack.enter_context(MountNamespace(keep=cluster.mount))
+        container.bind(folder, bound)
+        reader = stack.enter_context(InterruptedRead(folder, FILES))
+        here = stack.enter_context(opened(folder, os.O_RDONLY))
+        last = stack.enter_context(opened(folder / LAST, os.O_RDONLY))
+        mapping = stack.enter_context(mmap.mmap(last, 0, prot=mmap.PROT_READ))
+        for number in (signal.SIGKILL, signal.SIGUSR2):
+            cluster.replace_worker(number=number)
+
+        assert mapping[:] == FILES[LAST]
+        reader.finish()
+        assert sorted(os.listdir(here)) == sorted(FILES)
+        assert (
+            cluster.execute(*container.wrap(["cmp", LAST, folder / LAST], cwd=bound)).stdout == ""
+        )
+        if verb == "pin":
+            cluster.run("unpin", "set")
+        assert "open" in cluster.run("rm", "set", expect=1).stderr
+
+    with Job(folder, FILES):
+        for _ in range(4):
+            cluster.replace_worker()
+    wait_until(lambda: cluster.run("rm", "set", expect=None).returncode == 0, "all to be closed")
+
+
+@pytest.mark.parametrize("resend", ["yes", "no"])
+def test_a_read_in_flight_is_resent_or_else_fails_at_once(start, proxy, resend):
+    cluster = start({"view.resend": resend})
+    folder = cluster.path("set")
+
+    with ThreadPoolExecutor() as pool:
+        with proxy.withheld():
+            read = pool.submit(read_directly, folder / FIRST)
+            wait_until(lambda: proxy.reads, "the read to reach the store")
+            cluster.replace_worker()
+            if resend == "no":
+                assert read.exception(10).errno == errno.ECONNABORTED
+        if resend == "yes":
+            assert read.result(10) == FILES[FIRST][: 64 * KIB]
+    assert_identical(folder, FILES)
+
+
+def test_an_upgrade_without_resend_fails_no_call(start):
+    cluster = start({"view.resend": "no"})
+    path = cluster.path("set") / FIRST
+
+    with repeating(lambda _: read_directly(path), lambda _: os.statvfs(path)):
+        for _ in range(4):
+            cluster.replace_worker(number=signal.SIGUSR2)
+
+
+def test_a_frozen_worker_is_replaced_and_a_slow_store_is_waited_for(start, proxy):
+    cluster = start(IMPATIENT)
+    folder = cluster.path("set")
+
+    with ThreadPoolExecutor() as pool:
+        with proxy.withheld():
+            read = pool.submit(read_directly, folder / FIRST)
+            wait_until(lambda: proxy.reads, "the read to reach the store")
+            with pytest.raises(TimeoutError):
+                read.result(1.5)
+            assert "replacing" not in cluster.log("fuse")
+            cluster.replace_worker(number=signal.SIGSTOP)
+        assert read.result(10) == FILES[FIRST][: 64 * KIB]
+    assert "it is frozen" in cluster.log("fuse")
+
+
+def test_a_request_that_every_worker_sticks_on_gets_eio(start):
+    cluster = start(IMPATIENT | {"view.node_timeout": "3s"}, verb="pin")
+    path = cluster.path("set") / FIRST
+    path.stat()
+    cluster.expect_exit("fuse")
+
+    # An open asks the node for the file, and gives no sign of life meanwhile.
+    with cluster.frozen("cache-1"):
+        assert errno_of(os.open, path, os.O_RDONLY) == "EIO"
+
+    assert cluster.log("fuse").count("it is stuck on a request") == 2
+    assert_identical(path.parent, FILES)
+
+
+def test_while_no_worker_can_start_callers_get_eio_and_nothing_is_lost(start, bucket):
+    cluster = start(IMPATIENT)
+    output, folder = Output(cluster, bucket), cluster.path("set")
+    good = cluster.config.read_text()
+
+    with InterruptedRead(folder, FILES) as reader:
+        fd = os.open(output.folder / "log", os.O_WRONLY | os.O_CREAT)
+        os.write(fd, b"kept")
+        cluster.config.write_text("[veiw]")
+        machine.send_signal(cluster.expect_exit("fuse"), signal.SIGKILL)
+        assert errno_of(os.statvfs, folder) == "EIO"
+        assert errno_of(os.close, fd) == "EIO"
+        cluster.config.write_text(good)
+        wait_for_log(cluster, "took over")
+        reader.finish()
+
+    assert "veiw" in cluster.log("fuse")
+    wait_until(lambda: output.flushed() == {"log": b"kept"}, "the closed file to be uploaded")
+
+
+def test_an_upgrade_runs_the_program_on_disk_unless_that_cannot_take_over(start):
+    cluster = start()
+    folder, worker = cluster.path("set"), cluster.pid("fuse")
+    newer = shutil.copy(cluster.programs / "shardstage-fuse", cluster.programs / "newer")
+    [table, *_] = (
+        fd for fd in Path(f"/proc/{worker}/fd").iterdir() if "shardstage-view" in os.readlink(fd)
+    )
+
+    with InterruptedRead(folder, FILES) as reader, opened(table, os.O_RDWR) as fd:
+        own = os.pread(fd, 4, 0)
+        os.pwrite(fd, bytes([99, 99, 99, 99]), 0)
+        machine.send_signal(cluster.supervisor("fuse"), signal.SIGUSR2)
+        wait_for_log(cluster, "shardstage-view has format")
+        assert cluster.pid("fuse") == worker
+        os.pwrite(fd, own, 0)
+
+        install(cluster, f'case $1 in --try*) exec {newer} "$@";; esac; exit 3')
+        cluster.replace_worker()
+        assert "going back" not in cluster.log("fuse")
+        cluster.replace_worker(number=signal.SIGUSR2)
+        assert "going back" in cluster.log("fuse")
+
+        install(cluster, f'exec {newer} "$@"')
+        cluster.replace_worker(number=signal.SIGUSR2)
+        assert os.path.samefile(f"/proc/{cluster.pid('fuse')}/exe", newer)
+        reader.finish()
+
+
+def test_a_new_worker_has_the_credentials_that_up_last_gave(start):
+    cluster = start()
+    cluster.up(env={"AWS_PROFILE_NOTE": "later"})
+
+    cluster.replace_worker()
+
+    assert b"AWS_PROFILE_NOTE=later" in Path(f"/proc/{cluster.pid('fuse')}/environ").read_bytes()
+
+
+@contextlib.contextmanager
+def repeating(*steps):
+    """Calls each step with 0, 1, 2... in a thread of its own. Gives a list of how often, later."""
+    stop, counts = threading.Event(), []
+
+    def repeat(step):
+        for turn in itertools.count():
+            step(turn)
+            if stop.is_set():
+                return turn + 1
+        return None
+
+    with ThreadPoolExecutor(len(steps)) as pool:
+        runs = [pool.submit(repeat, step) for step in steps]
+        try:
+            yield counts
+        finally:
+            stop.set()
+        counts += [run.result(60) for run in runs]
+
+
+def line(turn):
+    return b"%07d\n" % turn
+
+
+def lines(count):
+    return b"".join(map(line, range(count)))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"view.passthrough": "no"}, {"view.node": "none"}],
+    ids=["passthrough", "through-the-view", "spool"],
+)
+def test_each_change_to_an_output_is_applied_once(start, bucket, settings):
+    cluster = start(settings)
+    output = Output(cluster, bucket, files={"model": b"old", "moved0": b"x", "stored": FILES[LAST]})
+    folder, chance = output.folder, random.Random(7)
+
+    def reopen(turn):
+        with open(folder / "reopened", "ab") as file:
+            file.write(line(turn))
+
+    def create(turn):
+        with open(folder / f"new{turn}", "xb") as file:
+            file.write(line(turn))
+        if turn:
+            assert (folder / f"new{turn - 1}").read_bytes() == line(turn - 1)
+            (folder / f"new{turn - 1}").unlink()
+
+    def make_folder(turn):
+        (folder / f"made/{turn}").mkdir()
+        (folder / f"made/{turn}").rmdir()
+
+    (folder / "made").mkdir()
+    with contextlib.ExitStack() as stack:
+        model = stack.enter_context(opened(folder / "model", os.O_WRONLY | os.O_TRUNC))
+        log = stack.enter_context(opened(folder / "log", os.O_WRONLY | os.O_CREAT | os.O_APPEND))
+        stored = stack.enter_context(opened(folder / "stored", os.O_RDONLY))
+        nameless = stack.enter_context(opened(folder / "gone", os.O_RDWR | os.O_CREAT))
+        os.write(nameless, b"still here")
+        (folder / "gone").unlink()
+        with repeating(
+            lambda turn: os.write(model, line(turn)),
+            lambda turn: os.write(log, line(turn)),
+            reopen,
+            create,
+            lambda turn: os.rename(folder / f"moved{turn}", folder / f"moved{turn + 1}"),
+            make_folder,
+        ) as counts:
+            for _ in range(6):
+                size = os.fstat(log).st_size + chance.randrange(4000)
+                wait_until(lambda size=size: os.fstat(log).st_size > size, "more appends")
+                cluster.replace_worker()
+        os.posix_fadvise(nameless, 0, 0, os.POSIX_FADV_DONTNEED)
+        assert os.pread(nameless, 99, 0) == b"still here"
+        assert os.pread(stored, 2 * MIB, 0) == FILES[LAST]
+
+    wanted = {
+        "model": lines(counts[0]),
+        "log": lines(counts[1]),
+        "reopened": lines(counts[2]),
+        f"new{counts[3] - 1}": line(counts[3] - 1),
+        f"moved{counts[4]}": b"x",
+        "stored": FILES[LAST],
+    }
+    assert contents(folder) == wanted
+    wait_until(lambda: output.show()["open_files"] == 0, "every lease to be given back")
+    assert output.flushed() == wanted | {"made/": b""}
