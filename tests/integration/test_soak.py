@@ -68,8 +68,8 @@ def test_a_call_that_hangs_is_found():
     [
         ("striped", [], False),
         ("striped", [("kill", "cache-n1"), ("cut", "n2"), ("cut", "s3")], False),
-        ("striped", [("kill", "fuse-n1")], False),
-        ("striped", [("kill", "fuse-gpu")], True),
+        ("striped", [("kill_view", "fuse-n1"), ("kill_worker", "fuse-gpu")], False),
+        ("striped", [("kill_view", "fuse-gpu")], True),
         (CACHE_ONLY, [("kill", "cache-n1"), ("cut_control", "n2")], False),
         (CACHE_ONLY, [("kill", "cache-n1"), ("cut_data", "n2")], True),
     ],

@@ -1,15 +1,18 @@
 """The cluster under test, and the faults that can be done to it."""
 
+import collections
 import contextlib
+import math
 import os
 import signal
+import time
 
 from support import machine
 from support.mounts import small_volume
 from support.shards import KIB, MIB
 from support.site import Site
 
-from .plan import NODES, VIEWS
+from .plan import NODES, VIEW_DAEMONS, VIEWS
 
 DRIVE, VOLUME = "40M", "64M"
 SLOW_STORE_BYTES_PER_S = 500_000
@@ -31,6 +34,8 @@ class Lab(Site):
 
     def __init__(self):
         super().__init__(None, dict.fromkeys(NODES, DRIVE), settings=SETTINGS)
+        self._workers_killed = collections.Counter()
+        self._full_until = {}
 
     def start(self):
         for host in (*NODES, "head"):
@@ -55,8 +60,19 @@ class Lab(Site):
         return self.dir / "hosts" / host / "view/spool"
 
     def crashes(self):
+        """A supervisor hides its worker's crash or hang from jobs, but not from its log."""
         self._note_crashes()
-        return self._crashes
+        replaced = [
+            f"{view} replaced its worker unasked"
+            for view in VIEW_DAEMONS
+            if self.log(view).count("replacing the worker") > self._workers_killed[view]
+        ]
+        return self._crashes + replaced
+
+    def processes(self):
+        """{name: pid} of the daemons, with each view's worker and its supervisor."""
+        supervisors = {f"{view}'s supervisor": self.supervisor(view) for view in VIEW_DAEMONS}
+        return self.pids() | {name: pid for name, pid in supervisors.items() if pid}
 
     def fault(self, kind, target):
         """It lasts for the length of a `with`."""
@@ -67,12 +83,30 @@ class Lab(Site):
         if program == "fuse":
             self.start_view(host, VIEW_SETTINGS.get(host))
         else:
-            self.start_daemon(daemon, program, host or "head")
+            self._start_with_room(daemon, program, host or "head")
+
+    def _start_with_room(self, daemon, program, host):
+        """It may refuse to start on a full disk, and is then tried again, as by systemd."""
+        while True:
+            began = time.monotonic()
+            try:
+                return self.start_daemon(daemon, program, host)
+            except AssertionError:
+                if self._full_until.get(host, 0) < began:
+                    raise
+            time.sleep(0.3)
 
     def _kill(self, daemon):
         self.kill(daemon)
         yield
         self._restart(daemon)
+
+    def _kill_worker(self, view):
+        self._workers_killed[view] += 1
+        self.replace_worker(view)
+        yield
+
+    _kill_view = _kill  # with its supervisor
 
     def _freeze(self, daemon):
         with self.frozen(daemon):
@@ -103,7 +137,9 @@ class Lab(Site):
         self.network[host].unshape("control")
 
     def _fill(self, disk):
-        filler = self.volume(disk.removeprefix("disk-")) / "filler"
+        host = disk.removeprefix("disk-")
+        filler = self.volume(host) / "filler"
+        self._full_until[host] = math.inf
         with open(filler, "wb") as file:
             for step in (MIB, 4 * KIB):
                 with contextlib.suppress(OSError):
@@ -111,3 +147,4 @@ class Lab(Site):
                         os.posix_fallocate(file.fileno(), filler.stat().st_size, step)
         yield
         filler.unlink()
+        self._full_until[host] = time.monotonic()

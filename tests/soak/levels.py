@@ -12,7 +12,7 @@ from .record import Broken
 
 # How far the floor may rise, since pools of buffers and connections fill slowly.
 SLACK = {"bytes of memory": 8 * MIB, "descriptors": 12}
-FEWEST_SAMPLES = 240  # two minutes; in a shorter life they are still filling
+FEWEST_SAMPLES = 360  # three minutes; in a shorter life the pools are still filling
 
 
 def measure(pid):

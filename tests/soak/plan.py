@@ -18,7 +18,7 @@ REST_S = 1.0  # between two faults on one target
 # A restart would hide a leak. So one node and one view are never killed, and the only orchestrator
 # is not killed after this share of the run.
 SPARED = ("cache-n4", "fuse-n2")
-ORCHESTRATOR_KILLS_END = 0.6
+ORCHESTRATOR_KILLS_END = 0.5
 
 
 def _mortal(daemons):
@@ -29,7 +29,8 @@ def _mortal(daemons):
 MENU = (
     (14, "kill", _mortal(CACHE_DAEMONS)),
     (9, "kill", ("orchestrator",)),
-    (2, "kill", _mortal(VIEW_DAEMONS)),
+    (9, "kill_worker", _mortal(VIEW_DAEMONS)),
+    (1, "kill_view", _mortal(VIEW_DAEMONS)),
     (12, "freeze", CACHE_DAEMONS),
     (5, "freeze", ("orchestrator",)),
     (5, "freeze", VIEW_DAEMONS),

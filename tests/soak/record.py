@@ -37,7 +37,7 @@ class Span:
         return any((kind, target) in self.faults for kind in kinds.split() for target in targets)
 
     def view_was_killed(self, host):
-        return self.has("kill", f"fuse-{host}")
+        return self.has("kill_view", f"fuse-{host}")
 
     def a_disk_was_full(self):
         return any(kind == "fill" for kind, _ in self.faults)

@@ -10,8 +10,8 @@ from .levels import Levels
 from .record import Broken
 from .writers import WRITERS, Writer
 
-# Above the 30 s that a lease lasts and that an upload backs off.
-SETTLE_S = 60
+# Above the 30 s that a lease lasts, and the minute after which an abort is tried again.
+SETTLE_S = 75
 PROGRESS_EVERY = 100
 
 
@@ -20,7 +20,7 @@ class Soak(contextlib.ExitStack):
         super().__init__()
         self._lab, self._record, self._seed = lab, record, seed
         self._library = Library()
-        self._levels = Levels(lab.pids)
+        self._levels = Levels(lab.processes)
         self._readers, self._writers = [], []
 
     def run(self, count, limit_s):
@@ -33,7 +33,8 @@ class Soak(contextlib.ExitStack):
             finally:
                 self._record.over.set()
             for job in jobs:
-                job.join()
+                while job.is_alive() and not self._record.failures:
+                    job.join(0.1)
         if not self._record.failures:
             with self._noting_failure():
                 self._check_at_rest()
@@ -153,6 +154,6 @@ class Soak(contextlib.ExitStack):
         for name in SHAPES:
             lab.run("evict", name)
         folders = [*map(lab.drive, plan.NODES), *map(lab.spool, plan.VIEWS)]
-        keys = [key for writer in self._writers for key in lab.bucket.keys(f"{writer.name}/")]
+        stored = [left for writer in self._writers for left in writer.left_in(lab.bucket)]
         failed = [d["error"] for node in lab.json("nodes") for d in node["drives"] if d["error"]]
-        return [*failed, *leaks.space(lab, folders), *(f"the store has {key}" for key in keys)]
+        return [*failed, *leaks.space(lab, folders), *stored]

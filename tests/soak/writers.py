@@ -15,6 +15,7 @@ from .record import Broken
 # host: copies. n1 and n2 write to their own nodes, and gpu through its spool.
 WRITERS = {"n1": 1, "n2": 2, "gpu": 1}
 KEPT_FILES = 6
+MULTIPART_SHARE, MULTIPART_BYTES = 0.08, 5 * MIB + 1
 LATEST = "latest"
 RETRY_S, RETRIES = 0.3, 200
 PATIENCE_S = 45
@@ -43,6 +44,7 @@ class Writer:
         self._folders, self._host, self._record, self._process = folders, host, record, process
         self._chance = random.Random(f"{seed} writer {host}")
         self._numbers = itertools.count()
+        self._multipart = [LATEST]
 
     def step(self):
         while len(self.synced) > KEPT_FILES:
@@ -59,7 +61,12 @@ class Writer:
 
     def create(self):
         file = f"step-{next(self._numbers)}"
-        self._write(file, os.O_CREAT | os.O_EXCL, self._chance.choice([8 * KIB, 200 * KIB, MIB]))
+        if self._chance.random() < MULTIPART_SHARE:
+            self._multipart.append(file)
+            sizes = [MULTIPART_BYTES]
+        else:
+            sizes = self._sizes(self._chance.choice([8 * KIB, 200 * KIB, MIB]))
+        self._write(file, os.O_CREAT | os.O_EXCL, sizes)
         return file
 
     def remove(self, file):
@@ -106,6 +113,13 @@ class Writer:
         for file in self._process(os.listdir, self._folders[self._host]):
             self.remove(file)
 
+    def left_in(self, store):
+        """After clear(), objects and unfinished uploads."""
+        keys = [f"{self.name}/{file}" for file in self._multipart]
+        return [f"the store has {key}" for key in store.keys(f"{self.name}/")] + [
+            f"the store has parts of {key}" for key in keys if store.unfinished(key)
+        ]
+
     def _check_names(self, where, names):
         if lost := set(self.synced) - set(names):
             raise Broken(f"{where} lacks the synced files {sorted(lost)} of {self.name}")
@@ -113,11 +127,11 @@ class Writer:
             raise Broken(f"{where} has {sorted(extra)}, which {self.name} should not")
 
     def _append(self, file):
-        self._write(file, os.O_APPEND, 30 * KIB)
+        self._write(file, os.O_APPEND, self._sizes(30 * KIB))
 
     def _rewrite(self, file):
         del self.synced[file]
-        self._write(file, os.O_TRUNC, 500 * KIB)
+        self._write(file, os.O_TRUNC, self._sizes(500 * KIB))
 
     def _replace_latest(self):
         file = self.create()
@@ -125,8 +139,10 @@ class Writer:
             self._insist(os.rename, file, LATEST)
             self.synced[LATEST] = self.synced.pop(file)
 
-    def _write(self, file, flags, largest):
-        sizes = [self._chance.randrange(1, largest) for _ in range(self._chance.randint(1, 3))]
+    def _sizes(self, largest):
+        return [self._chance.randrange(1, largest) for _ in range(self._chance.randint(1, 3))]
+
+    def _write(self, file, flags, sizes):
         pieces = tuple((f"{self.name} {self._chance.random()}", size) for size in sizes)
         start, path = self._record.now(), self._folders[self._host] / file
         synced, error = self._process(calls.write, path, flags, pieces)
