@@ -38,13 +38,16 @@ static bool while_waiting(void *outputs)
     return ((struct stg_outputs *)outputs)->stopping;
 }
 
-static void list_open(struct stg_outputs *outputs, json_t *writing, json_t *reading)
+static void list_open(struct stg_outputs *outputs, json_t *writing, json_t *closed, json_t *reading)
 {
     STG_HOLD(&outputs->lock);
     for (struct stg_file *file = NULL;
          (file = stg_ledger_next(outputs->ledger, STG_FILES, file));) {
         const struct stg_inode *inode = stg_ledger_find(outputs->ledger, STG_INODES, file->inode);
-        if (file->leased || file->commit.request || stg_file_local(outputs, file)->claiming)
+        bool held = file->leased || file->commit.request || stg_file_local(outputs, file)->claiming;
+        if (held && file->writers == 0)
+            json_array_append_new(closed, json_integer((json_int_t)inode->attr.ino));
+        if (held)
             json_array_append_new(writing, json_integer((json_int_t)inode->attr.ino));
         else if (file->home != STG_HOME_NONE && stg_content_has_blob(&file->content))
             json_array_append_new(reading, json_string(stg_id_text(&file->content.blob).text));
@@ -62,12 +65,13 @@ static int beat(struct keeper *keeper, bool last)
 {
     struct stg_outputs *outputs = keeper->outputs;
     json_t *writing = json_array();
+    json_t *closed = json_array();
     json_t *reading = json_array();
     json_int_t boot = (json_int_t)(stg_ledger_identity(outputs->ledger) >> 1);
-    STG_AUTO_JSON json_t *body =
-        json_pack("{s:I,s:o,s:o}", "boot", boot, "writing", writing, "reading", reading);
+    STG_AUTO_JSON json_t *body = json_pack("{s:I,s:o,s:o,s:o}", "boot", boot, "writing", writing,
+                                           "closed", closed, "reading", reading);
     if (!last)
-        list_open(outputs, writing, reading);
+        list_open(outputs, writing, closed, reading);
     bool idle = json_array_size(writing) + json_array_size(reading) == 0;
     if (idle && ((keeper->told_idle && !outputs->silent_ms) || !has_outputs(outputs)))
         return 0;

@@ -117,7 +117,8 @@
 /* When write leases lapse; each view's last start; the blobs that hosts read; and the keys that
  * were deleted while a listing ran. */
 #define STG_OUTPUT_TEMP_TABLES \
-    "CREATE TEMP TABLE deadlines (ino INTEGER PRIMARY KEY, view TEXT, until INTEGER);" \
+    "CREATE TEMP TABLE deadlines (ino INTEGER PRIMARY KEY, view TEXT, until INTEGER," \
+    "  seen_open INTEGER NOT NULL DEFAULT 0);" \
     "CREATE INDEX temp.deadlines_by_view ON deadlines (view);" \
     "CREATE INDEX temp.deadlines_in_order ON deadlines (until);" \
     "CREATE TEMP TABLE boots (view TEXT PRIMARY KEY, boot INTEGER) WITHOUT ROWID;" \

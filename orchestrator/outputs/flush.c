@@ -7,6 +7,9 @@
 #include "shardstage/api.h"
 #include "shardstage/system.h"
 
+#define TRANSIT_MS 500 /* a heartbeat that arrives sooner may have been made up before the mark */
+#define LINGER_MS 5000 /* by when a node has noticed that a file has no writer */
+
 /* Some rows of the output ?1 that have failed, from ?2 and before ?3 by path. */
 #define FAILED                                                                                     \
     "FROM changes c INDEXED BY failed_changes WHERE output = ?1 AND error IS NOT NULL"             \
@@ -38,34 +41,17 @@ void stg_flush_overwrite(struct stg_outputs *outputs, const struct stg_flush *fl
         stg_outputs_changed(outputs);
 }
 
-/* A file that was written just before the mark and still seems open is given time to be released.
- * An old name waits while the file under the new one is open, and so is not waited for. */
-#define AWAITED                                                                                    \
-    "first <= ?4 AND iif(put, touched > ?5 OR NOT " STG_BEING_WRITTEN("c.ino") ", status != 2"     \
-                                                                               " OR touched > ?5)"
+/* A closed file seems open until its view and its node have both told of the close, and either may
+ * be late or dead. So a file counts as open only once its view has said so, at ?6 or later. */
+#define SEEN_OPEN(ino)                                                                             \
+    "EXISTS (SELECT 1 FROM deadlines d WHERE d.ino = " ino " AND seen_open >= ?6)"
+#define KEY_INO "(SELECT k.ino FROM keys k WHERE k.output = ?1 AND k.path = c.path)"
 
-/* A closed file seems open until its node has heard of the close and said so. If that node has been
- * silent since the mark, there is no telling, and the file is waited for. */
-static char *open_on_silent_node(struct stg_outputs *outputs, const struct stg_flush *flush,
-                                 const char *end, int64_t mark)
-{
-    const struct stg_cluster *cluster = &outputs->catalog->cluster;
-    int64_t marked_ms = stg_now_ms() - (outputs->now_ms - flush->mark / 1000);
-    for (size_t i = 0; i < cluster->count; i++) {
-        const struct stg_node *node = cluster->nodes[i];
-        if (node->health == STG_UP && node->contact.heard_ms >= marked_ms)
-            continue;
-        STG_EACH_ROW (outputs->db,
-                      "SELECT ch.path FROM copies c INDEXED BY dirty_copies CROSS JOIN blobs b"
-                      " ON b.id = c.blob CROSS JOIN changes ch ON ch.ino = b.ino"
-                      " WHERE c.node = ?5 AND NOT c.clean AND c.writing AND b.state = 0 AND ch.put"
-                      " AND ch.output = ?1 AND (?2 = '' OR ch.path >= ?2 AND ch.path < ?3)"
-                      " AND ch.first <= ?4",
-                      flush->output, flush->under, end, mark, node->id)
-            return stg_row_copy(&row, 0);
-    }
-    return NULL;
-}
+/* A file that was written just before the mark is given time to be released. An old name waits
+ * while the file under the new one is open, and so is not waited for. */
+#define AWAITED                                                                                    \
+    "first <= ?4 AND (touched > ?5 OR NOT iif(put, " SEEN_OPEN(                                    \
+        "c.ino") ", status = 2 AND " SEEN_OPEN(KEY_INO) "))"
 
 char *stg_flush_pending(struct stg_outputs *outputs, const struct stg_flush *flush)
 {
@@ -82,13 +68,22 @@ char *stg_flush_pending(struct stg_outputs *outputs, const struct stg_flush *flu
             ? STG_DB_QUERY(outputs->db,
                            "SELECT path FROM changes c WHERE output = ?1 AND path >= ?2"
                            " AND path < ?3 AND " AWAITED,
-                           flush->output, flush->under, end, mark, fresh_ms)
+                           flush->output, flush->under, end, mark, fresh_ms, mark_ms + TRANSIT_MS)
             : STG_DB_QUERY(outputs->db,
                            "SELECT path FROM changes c INDEXED BY changes_by_age WHERE output = ?1"
                            " AND put IN (1, 0) AND " AWAITED " ORDER BY put DESC, first DESC",
-                           flush->output, flush->under, end, mark, fresh_ms);
-    return stg_row_next(&row) ? stg_row_copy(&row, 0)
-                              : open_on_silent_node(outputs, flush, end, mark);
+                           flush->output, flush->under, end, mark, fresh_ms, mark_ms + TRANSIT_MS);
+    return stg_row_next(&row) ? stg_row_copy(&row, 0) : NULL;
+}
+
+bool stg_flush_lingers(struct stg_outputs *outputs, const struct stg_flush *flush, const char *path)
+{
+    return outputs->now_ms >= flush->mark / 1000 + LINGER_MS &&
+           stg_db_number(
+               outputs->db,
+               "SELECT 1 FROM changes c WHERE output = ? AND path = ? AND NOT EXISTS"
+               " (SELECT 1 FROM deadlines d WHERE d.ino = c.ino) AND " STG_BEING_WRITTEN("c.ino"),
+               flush->output, path);
 }
 
 int stg_flush_check(struct stg_outputs *outputs, const struct stg_flush *flush, bool lasting,

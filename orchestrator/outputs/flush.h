@@ -16,6 +16,10 @@ void stg_flush_overwrite(struct stg_outputs *outputs, const struct stg_flush *fl
 
 /* NULL if it is done; or for the caller to free, the path of something that it waits for. */
 char *stg_flush_pending(struct stg_outputs *outputs, const struct stg_flush *flush);
+/* Whether that file has for some time been closed, but still writable: through a mapping, or a
+ * descriptor of a mount that has died. */
+bool stg_flush_lingers(struct stg_outputs *outputs, const struct stg_flush *flush,
+                       const char *path);
 /* Fails with the error of an awaited change that is not being tried just now: one that needs a
  * person if lasting is set, and else one that may pass. */
 int stg_flush_check(struct stg_outputs *outputs, const struct stg_flush *flush, bool lasting,

@@ -24,8 +24,10 @@ struct stg_lease stg_lease_of(struct stg_outputs *outputs, int64_t ino)
 
 static void set_deadline(struct stg_outputs *outputs, int64_t ino, const char *view)
 {
-    stg_db_run(outputs->db, "REPLACE INTO deadlines VALUES (?, ?, ?)", ino, view,
-               outputs->now_ms + outputs->lease_ms);
+    stg_db_run(outputs->db,
+               "INSERT INTO deadlines (ino, view, until) VALUES (?1, ?2, ?3)"
+               " ON CONFLICT DO UPDATE SET view = ?2, until = ?3",
+               ino, view, outputs->now_ms + outputs->lease_ms);
 }
 
 int stg_lease_grant(struct stg_outputs *outputs, const struct stg_inode *inode, const char *view,
@@ -81,6 +83,12 @@ void stg_lease_renew(struct stg_outputs *outputs, int64_t ino, const char *view)
         stg_lease_grant(outputs, &inode, view, &unused);
 }
 
+void stg_lease_note_open(struct stg_outputs *outputs, int64_t ino, const char *view, bool open)
+{
+    stg_db_run(outputs->db, "UPDATE deadlines SET seen_open = ? WHERE ino = ? AND view = ?",
+               open ? outputs->now_ms : 0, ino, view);
+}
+
 void stg_leases_doubt(struct stg_outputs *outputs, const char *view, int64_t boot)
 {
     bool restarted =
@@ -93,7 +101,8 @@ void stg_leases_doubt(struct stg_outputs *outputs, const char *view, int64_t boo
 void stg_leases_extend(struct stg_outputs *outputs)
 {
     stg_db_run(outputs->db,
-               "REPLACE INTO deadlines SELECT ino, view, ? FROM writes WHERE state = 1",
+               "REPLACE INTO deadlines (ino, view, until)"
+               " SELECT ino, view, ? FROM writes WHERE state = 1",
                outputs->now_ms + outputs->lease_ms);
 }
 

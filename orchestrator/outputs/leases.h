@@ -33,6 +33,8 @@ void stg_lease_release(struct stg_outputs *outputs, const struct stg_inode *inod
                        const char *view);
 /* Also gives back a lease that lapsed and that nobody else has had since. */
 void stg_lease_renew(struct stg_outputs *outputs, int64_t ino, const char *view);
+/* Whether the view that holds the lease says that a program has the file open just now. */
+void stg_lease_note_open(struct stg_outputs *outputs, int64_t ino, const char *view, bool open);
 /* Has a view's leases lapse soon, but for those that are then renewed; sooner if it has restarted.
  */
 void stg_leases_doubt(struct stg_outputs *outputs, const char *view, int64_t boot);

@@ -184,8 +184,14 @@ int stg_route_output_heartbeat(struct stg_service *service, struct stg_call *cal
         return -EINVAL;
     stg_leases_doubt(outputs, view, stg_json_int(call->body, "boot"));
     const json_t *writing = json_object_get(call->body, "writing");
-    for (size_t i = 0; i < json_array_size(writing); i++)
-        stg_lease_renew(outputs, json_integer_value(json_array_get(writing, i)), view);
+    for (size_t i = 0; i < json_array_size(writing); i++) {
+        int64_t ino = json_integer_value(json_array_get(writing, i));
+        stg_lease_renew(outputs, ino, view);
+        stg_lease_note_open(outputs, ino, view, true);
+    }
+    const json_t *closed = json_object_get(call->body, "closed");
+    for (size_t i = 0; i < json_array_size(closed); i++)
+        stg_lease_note_open(outputs, json_integer_value(json_array_get(closed, i)), view, false);
     const json_t *reading = json_object_get(call->body, "reading");
     for (size_t i = 0; i < json_array_size(reading); i++) {
         const char *text = json_string_value(json_array_get(reading, i));

@@ -25,8 +25,9 @@ static const struct stg_node *find_unheard(const struct stg_cluster *cluster)
     return NULL;
 }
 
-/* A node that is down and has some of the data, or NULL while uploads simply run. */
-static json_t *describe_wait(struct stg_outputs *outputs, int64_t output)
+/* A node that is down and has some of the data, or a program; NULL while uploads simply run. */
+static json_t *describe_wait(struct stg_outputs *outputs, const struct stg_flush *flush,
+                             const char *pending)
 {
     const struct stg_cluster *cluster = &outputs->catalog->cluster;
     bool any_up = false;
@@ -36,11 +37,13 @@ static json_t *describe_wait(struct stg_outputs *outputs, int64_t output)
         outputs->db,
         "SELECT node FROM (SELECT ino FROM changes WHERE output = ? AND put = 1"
         " ORDER BY first LIMIT 64) JOIN inodes i USING (ino) JOIN copies c ON c.blob = i.blob",
-        output) {
+        flush->output) {
         const struct stg_node *node = stg_cluster_node(cluster, stg_row_int(&row, 0));
         if (node && node->health != STG_UP)
             return json_sprintf("node %s, which is down", node->name);
     }
+    if (stg_flush_lingers(outputs, flush, pending))
+        return json_sprintf("the program that still has %s mapped or open", pending);
     return any_up ? NULL : json_string("a cache node");
 }
 
@@ -98,7 +101,7 @@ int stg_route_output_flush(struct stg_service *service, struct stg_call *call,
                              STG_MIN(deadline_ms, stg_now_ms() + RECHECK_MS),
                              stg_route_output_flush);
     call->reply = stg_describe_backlog(outputs->db, output.id);
-    json_t *waiting_for = pending ? describe_wait(outputs, output.id)
+    json_t *waiting_for = pending ? describe_wait(outputs, &flush, pending)
                           : !done && unheard
                               ? json_sprintf("node %s, which has yet to report", unheard->name)
                               : NULL;

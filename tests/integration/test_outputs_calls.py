@@ -144,7 +144,7 @@ def test_stores_through_a_mapping_that_outlives_its_descriptor_are_uploaded(outp
     output.cluster.execute(sys.executable, "-Sc", script, output.folder / "array")
 
     assert (output.folder / "array").read_bytes() == expected
-    wait_until(lambda: output.flushed() == {"array": expected}, "the late store to be uploaded")
+    assert output.flushed() == {"array": expected}
 
 
 def test_each_append_to_an_open_file_is_readable_at_once(output):

@@ -215,7 +215,6 @@ def test_tensorflow_keras_and_safetensors_save_on_one_host_and_load_on_another(s
 
     site.execute(needs.tensorflow(), CHECKPOINTS, "tensorflow", *folders, host="n1", timeout=150)
 
-    wait_until(lambda: output.show()["open_files"] == 0, "the files to be closed")
     stored = output.flushed()
     assert digests(stored) == digests(contents(output.on("bare")))
     assert {"tf/checkpoint", "tf/ckpt-3.index", "model.safetensors"} <= set(stored)

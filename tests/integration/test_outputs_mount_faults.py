@@ -160,6 +160,21 @@ def test_a_writer_goes_on_across_a_restart_of_its_node(make_output):
     assert output.flushed() == {"model": OLD + b"-" + NEW}
 
 
+def test_flush_takes_a_file_for_open_only_on_its_views_word(make_output):
+    output = make_output({})
+    cluster = output.cluster
+
+    with opened(output.folder / "log") as fd:
+        os.write(fd, NEW)
+        os.fsync(fd)
+        assert "still open" in cluster.run("flush", output.name).stderr
+        cluster.kill("fuse")  # so nobody tells of the close
+    cluster.run("flush", output.name, "--timeout", "1s", expect=7)
+    cluster.up()
+
+    assert output.flushed() == {"log": NEW}
+
+
 class Saves:
     """Each method takes a save over the file OLD in `folder` as far as its name says, and returns
     what the folder may hold if the view dies then."""

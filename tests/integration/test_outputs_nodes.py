@@ -192,7 +192,6 @@ def test_flush_waits_for_a_closed_file_whose_node_never_told_of_the_close(site, 
         site.kill("cache-n1")
     site.run("flush", output.name, "--timeout", "3s", expect=7)
     site.revive("n1")
-    wait_until(lambda: output.show()["open_files"] == 0, "the close to be heard of")
 
     assert output.flushed() == {"model": MODEL}
 
