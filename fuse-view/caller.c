@@ -74,18 +74,12 @@ bool stg_thread_is_dying(pid_t thread)
     return line && strtoull(line + strlen(label), NULL, 16) & (1ULL << (SIGKILL - 1));
 }
 
-static bool has_thread(pid_t process, pid_t thread)
+pid_t stg_process_of(pid_t thread)
 {
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%d/task/%d", (int)process, (int)thread);
-    return access(path, F_OK) == 0;
-}
-
-bool stg_caller_is_apart(fuse_req_t request, pid_t thread)
-{
-    pid_t caller = fuse_req_ctx(request)->pid;
-    return caller != thread && !has_thread(caller, thread) && has_thread(caller, caller) &&
-           has_thread(thread, thread);
+    static const char label[] = "\nTgid:";
+    STG_AUTO_FREE char *status = read_proc(thread, "status");
+    const char *line = strstr(status, label);
+    return line ? (pid_t)strtol(line + strlen(label), NULL, 10) : 0;
 }
 
 bool stg_caller_is_exiting(fuse_req_t request)

@@ -23,8 +23,8 @@ bool stg_caller_may_write(struct stg_caller *caller, const struct stg_known_outp
 bool stg_caller_is_dying(fuse_req_t request);
 bool stg_thread_is_dying(pid_t thread);
 
-/* Whether that thread still runs, in another process than the caller's. */
-bool stg_caller_is_apart(fuse_req_t request, pid_t thread);
+/* 0 if the thread has ended, or is not to be seen from here. */
+pid_t stg_process_of(pid_t thread);
 
 /* Whether the caller is closing its files on the way out, when no signal reaches it any more. */
 bool stg_caller_is_exiting(fuse_req_t request);

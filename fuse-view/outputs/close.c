@@ -124,24 +124,20 @@ int stg_sync(struct stg_call *call)
     return rc;
 }
 
-static bool has_news(struct stg_call *call, pid_t *sole_author)
+/* A child that merely inherited the descriptor closes it at exec or exit. That must not publish
+ * half of its parent's file, nor wait for a daemon. */
+static bool must_share(struct stg_call *call)
 {
+    pid_t process = stg_process_of(call->caller.pid);
     STG_HOLD(&call->outputs->lock);
-    const struct stg_handle *handle =
-        stg_ledger_find(call->outputs->ledger, STG_HANDLES, call->info.fh);
+    struct stg_handle *handle = stg_ledger_find(call->outputs->ledger, STG_HANDLES, call->info.fh);
     if (!handle || !handle->writes || !stg_file_hold_locked(call, false))
         return false;
     const struct stg_file *file = call->file;
-    *sole_author = file->mapped ? 0 : handle->author;
-    return file->changed || file->mapped || file->commit.request || call->local->busy;
-}
-
-/* A child that merely inherited the descriptor closes it at exec or exit. That must not publish
- * half of its parent's file, nor wait for the orchestrator. */
-static bool must_share(struct stg_call *call)
-{
-    pid_t author = 0;
-    return has_news(call, &author) && !(author && stg_caller_is_apart(call->request, author));
+    if (file->mapped)
+        stg_authors_note_close(&handle->authors, process);
+    return stg_authors_include(&handle->authors, process) &&
+           (file->changed || file->mapped || file->commit.request || call->local->busy);
 }
 
 /* close returns before RELEASE is sent, so this is what other hosts rely on. */

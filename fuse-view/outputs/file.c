@@ -112,8 +112,7 @@ struct stg_handle *stg_file_handle_for_change(struct stg_call *call)
     struct stg_handle *handle = stg_ledger_find(call->outputs->ledger, STG_HANDLES, call->info.fh);
     if (!handle || !handle->writes || !stg_file_hold_locked(call, false))
         return NULL;
-    if (handle->author != call->caller.pid)
-        handle->author = 0;
+    stg_authors_add(&handle->authors, call->caller.pid);
     return handle;
 }
 

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "outputs/attr.h"
+#include "outputs/authors.h"
 
 #include <limits.h>
 
@@ -89,7 +90,7 @@ struct stg_handle {
     struct stg_record record;
     uint64_t request; /* that opened it */
     uint64_t file;    /* 0 for a folder */
-    int32_t author;   /* the thread that opened it, or 0 once another has changed the file by it */
+    struct stg_authors authors;
     bool writes;
     bool pages;
     /* A folder's listing goes on with the entry at `position`, which follows the name `after`. */

@@ -158,8 +158,9 @@ static int add_handle(struct stg_call *call, int32_t *backing_id)
     bool lone = (info->flags & O_ACCMODE) == O_WRONLY && file->opens == 1;
     handle->request = call->flight;
     handle->file = file->record.id;
-    handle->author = call->caller.pid;
     handle->writes = writes(call);
+    if (handle->writes)
+        stg_authors_add(&handle->authors, call->caller.pid);
     handle->pages = !file->backing_id && !lone;
     file->paging += handle->pages;
     if (file->backing_id && (info->flags & O_ACCMODE) == O_RDWR) {

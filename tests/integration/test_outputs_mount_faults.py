@@ -160,6 +160,37 @@ def test_a_writer_goes_on_across_a_restart_of_its_node(make_output):
     assert output.flushed() == {"model": OLD + b"-" + NEW}
 
 
+@pytest.mark.parametrize("daemon", ["orchestrator", "cache-1"])
+def test_children_that_inherit_an_open_file_do_not_wait_for_a_daemon(make_output, daemon):
+    output = make_output({})
+    script = """if True:
+        import os, subprocess, sys, threading
+        logs = [open(name, mode, 0) for name, mode in (("plain", "wb"), ("mappable", "w+b"))]
+        subprocess.run(["echo", "child"], stdout=logs[0])
+        input("ready\\n")
+        thread = threading.Thread(target=lambda: [log.write(b"thread") for log in logs])
+        thread.start()
+        thread.join()
+        subprocess.run(["true"])
+        os.waitpid(os.fork() or os._exit(0), 0)
+        open(sys.argv[1], "w").close()
+        input()
+    """
+    went_on = output.cluster.dir / "went-on"
+    job = output.cluster.spawn(
+        sys.executable, "-Suc", script, went_on, cwd=output.folder, stdin=subprocess.PIPE
+    )
+    assert job.stdout.readline() == "ready\n"
+
+    with output.cluster.frozen(daemon):
+        print(file=job.stdin, flush=True)
+        wait_until(went_on.exists, "the children to end", timeout=10)
+    print(file=job.stdin, flush=True)
+
+    assert job.wait(30) == 0
+    assert output.flushed() == {"plain": b"child\nthread", "mappable": b"thread"}
+
+
 def test_flush_takes_a_file_for_open_only_on_its_views_word(make_output):
     output = make_output({})
     cluster = output.cluster

@@ -89,7 +89,6 @@ def kill_at(site, when, answered, hosts=("n1",)):
 def test_a_writer_goes_on_through_a_kill_of_its_node_after_every_call(site, output):
     folder = output.on("n1")
     (folder / "step.tmp").mkdir()
-    # In a process of its own: were the file open here, starting a node would close a copy of it.
     steps = "import os, sys\nfor line in sys.stdin: exec(line); print('done', flush=True)"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", steps], cwd=folder, text=True, **pipes) as writer:
