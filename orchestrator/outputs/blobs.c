@@ -1,5 +1,9 @@
 #include "outputs/blobs.h"
 
+#include "shardstage/text.h"
+
+#include <string.h>
+
 bool stg_blob_load(struct stg_outputs *outputs, int64_t id, struct stg_blob *out)
 {
     STG_EACH_ROW (outputs->db,
@@ -116,6 +120,14 @@ void stg_blob_source_clear(struct stg_blob_source *source)
 {
     free(source->path);
     free(source->etag);
+}
+
+size_t stg_key_length(const struct stg_output *output, const char *path)
+{
+    const char *scope = output->dataset.scope;
+    const char *prefix =
+        stg_starts_with(scope, "s3://") ? strchr(scope + strlen("s3://"), '/') : NULL;
+    return strlen(path) + (prefix ? strlen(prefix + 1) : 0);
 }
 
 static int64_t blob_at(struct stg_outputs *outputs, int64_t output, const char *path)

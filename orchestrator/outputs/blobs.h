@@ -68,6 +68,9 @@ struct stg_blob_source {
 struct stg_blob_source stg_blob_source(struct stg_outputs *outputs, int64_t blob);
 void stg_blob_source_clear(struct stg_blob_source *source);
 
+#define STG_KEY_LENGTH_MAX 1024                                           /* S3's limit, in bytes */
+size_t stg_key_length(const struct stg_output *output, const char *path); /* with the prefix */
+
 /* Records that the key has this ETag and holds inode's content at this generation. */
 void stg_key_record(struct stg_outputs *outputs, const char *path, const char *etag,
                     const struct stg_inode *inode, int64_t generation);

@@ -8,7 +8,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#define KEY_MAX 1024 /* S3's limit, in bytes */
 #define LINKS_MAX 1000
 
 static int load_folder(struct stg_outputs *outputs, const struct stg_output *output, int64_t ino,
@@ -31,13 +30,10 @@ static int check_name(struct stg_outputs *outputs, const struct stg_output *outp
         return stg_fail(err, EILSEQ, "choose another name",
                         "the name %s is not UTF-8, as a key must be", text);
     STG_AUTO_FREE char *path = stg_tree_entry_path(outputs, entry.folder, name, kind);
-    const char *scope = output->dataset.scope;
-    const char *prefix =
-        stg_starts_with(scope, "s3://") ? strchr(scope + strlen("s3://"), '/') : "";
-    size_t key_bytes = strlen(path) + (prefix && *prefix ? strlen(prefix + 1) : 0);
-    if (strlen(name) > STG_FILE_NAME_MAX || key_bytes > KEY_MAX)
+    if (strlen(name) > STG_FILE_NAME_MAX || stg_key_length(output, path) > STG_KEY_LENGTH_MAX)
         return stg_fail(err, ENAMETOOLONG, "choose shorter names",
-                        "a name has at most %d bytes, and a key %d", STG_FILE_NAME_MAX, KEY_MAX);
+                        "a name has at most %d bytes, and a key %d", STG_FILE_NAME_MAX,
+                        STG_KEY_LENGTH_MAX);
     return 0;
 }
 

@@ -201,8 +201,20 @@ static enum stg_progress defer(const struct step *step, enum stg_change_status s
     return status == STG_CHANGE_FINE ? STG_PROGRESS_WAITS : STG_PROGRESS_STUCK;
 }
 
+/* The rename of a folder does not look at the names below it. */
+static enum stg_progress refuse_long_key(const struct step *step, size_t length)
+{
+    struct stg_error error;
+    stg_error_set(&error, ENAMETOOLONG, "give it or a folder above it a shorter name",
+                  "its key would have %zu bytes, and a store takes %d", length, STG_KEY_LENGTH_MAX);
+    return defer(step, STG_CHANGE_STUCK, &error);
+}
+
 static enum stg_progress start(struct step *step, enum stg_task_kind kind)
 {
+    size_t length = stg_key_length(step->output, step->change->path);
+    if (kind != STG_DO_DELETE && length > STG_KEY_LENGTH_MAX)
+        return refuse_long_key(step, length);
     struct stg_outputs *outputs = step->outputs;
     struct stg_change_row *change = step->change;
     int64_t chained = step->line->node;

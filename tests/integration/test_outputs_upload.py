@@ -13,7 +13,7 @@ import pytest
 
 from support import control, needs
 from support.faulty_s3 import is_commit, is_put
-from support.outputs import SETTINGS, Output, contents, write_synced
+from support.outputs import SETTINGS, Output, contents, opened, write_synced
 from support.shards import MIB, random_files
 from support.waiting import wait_until
 
@@ -105,6 +105,30 @@ def test_a_marker_reaches_the_store_last_though_its_folder_was_renamed(make, buc
         assert output.show()["unflushed_bytes"] == MIB + 3
     assert output.flushed() == contents(output.folder)
     assert [path for how, path in changes(proxy, output) if how != "delete"][-1].endswith(".txt")
+
+
+def test_keys_that_a_folders_rename_makes_too_long_fail_the_flush_and_lose_nothing(make, bucket):
+    deep = "/".join(["d" * 200] * 4)
+    output = Output(make(), bucket)
+    short, long = output.folder / "a", output.folder / ("a" * 250)
+    (short / deep).mkdir(parents=True)
+    (short / deep / "old").write_bytes(b"old")
+    before = output.flushed()
+    output.cluster.run("evict", output.name)
+
+    with opened(short / deep / "new") as fd:
+        short.rename(long)
+        os.write(fd, data(1))
+
+    complaint = output.cluster.run("flush", output.name, expect=1).stderr
+    assert "a store takes 1024" in complaint and "shorter name" in complaint
+    wait_until(lambda: len(output.show()["problems"]) == 2, "both files to be named")
+    assert all("a store takes 1024" in each["message"] for each in output.show()["problems"])
+    assert output.stored() == before
+    assert contents(long / deep) == {"old": b"old", "new": data(1)}
+    long.rename(output.folder / "b")
+    assert output.flushed() == {f"b/{deep}/old": b"old", f"b/{deep}/new": data(1)}
+    assert output.show()["problems"] == []
 
 
 def test_a_directory_store_lets_a_file_and_a_folder_trade_names(make, directory_store):
