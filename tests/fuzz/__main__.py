@@ -50,7 +50,7 @@ def fuzz(program, seconds, folder):
     ]
     environment = os.environ | {"FUZZ_CORPUS": str(corpus), "UBSAN_OPTIONS": "print_stacktrace=1"}
     if program.name == "control":
-        # Its orchestrator keeps memory between inputs. Leaks are still reported at the end.
+        # Its orchestrator keeps memory between inputs. Its replay under ASan finds leaks.
         command.append("-detect_leaks=0")
     log_path = folder / f"{program.name}.log"
     with log_path.open("w") as log:
