@@ -63,12 +63,21 @@ static void flush_all(struct cli *cli, int64_t deadline_ms)
     }
 }
 
-int cli_outputs_leave(struct cli *cli, const char *dir, int64_t timeout_ms, json_t **left,
-                      struct stg_error *err)
+static void warn_of_writers(struct cli *cli)
 {
-    *left = connect_to(cli, dir) ? ask_totals(cli) : NULL;
-    if (timeout_ms == 0 || !is_waiting(*left))
-        return 0;
+    STG_AUTO_JSON json_t *datasets = ask(cli, "/v1/datasets");
+    for (size_t i = 0; i < json_array_size(datasets); i++) {
+        const json_t *output = json_array_get(datasets, i);
+        int64_t count = stg_json_int(output, "open_files");
+        if (count > 0)
+            cli_warn("%s has %s open for writing; further writes will fail, and what was not "
+                     "synced may be lost",
+                     stg_json_string(output, "name"), cli_count_text(count, "file").text);
+    }
+}
+
+static int await_uploads(struct cli *cli, int64_t timeout_ms, json_t **left, struct stg_error *err)
+{
     cli_catch(SIGINT);
     flush_all(cli, stg_now_ms() + timeout_ms);
     if (cli_interrupted())
@@ -80,6 +89,17 @@ int cli_outputs_leave(struct cli *cli, const char *dir, int64_t timeout_ms, json
         json_decref(*left);
         *left = now;
     }
+    return 0;
+}
+
+int cli_outputs_leave(struct cli *cli, const char *dir, int64_t timeout_ms, json_t **left,
+                      struct stg_error *err)
+{
+    *left = connect_to(cli, dir) ? ask_totals(cli) : NULL;
+    if (timeout_ms > 0 && is_waiting(*left) && await_uploads(cli, timeout_ms, left, err) < 0)
+        return -err->code;
+    if (*left)
+        warn_of_writers(cli);
     return 0;
 }
 

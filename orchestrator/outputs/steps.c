@@ -59,8 +59,10 @@ void stg_change_defer(struct stg_outputs *outputs, int64_t output, const char *p
 
 void stg_change_error_lost(struct stg_error *error)
 {
-    stg_error_set(error, ENODATA, "bring back its node or drive, or remove or rewrite the file",
-                  "its data is lost: no node has it, and it is not in the store");
+    stg_error_set(error, ENODATA,
+                  "bring back its node or drive if one is missing, or remove or rewrite the file",
+                  "its data is lost: no node has it, and it was never uploaded or someone else has "
+                  "changed its object");
 }
 
 static void gather_wanted(struct step *step)

@@ -6,7 +6,7 @@ import pytest
 
 from support import needs
 from support.faulty_s3 import is_put
-from support.outputs import SETTINGS, Output
+from support.outputs import SETTINGS, Output, opened
 from support.shards import KIB, MIB
 from support.waiting import wait_until
 
@@ -120,6 +120,9 @@ def test_down_uploads_first_or_says_what_is_left_for_the_next_up(make, proxy, bu
     proxy.heal()
     cluster.up()
     assert run.flushed() == {"one": DATA, "two": DATA}
+
+    with opened(run.folder / "one"):
+        assert f"{run.name} has 1 file open for writing" in cluster.down().stderr
 
 
 def test_a_node_with_the_only_copy_says_so_when_drained_and_is_removed_only_by_force(
