@@ -21,6 +21,8 @@ static void end_lease(struct stg_call *call)
     file->commit.release = published;
     if (published)
         file->commit.request = call->number;
+    else
+        call->outputs->lease_left = true;
     call->number = number;
 }
 

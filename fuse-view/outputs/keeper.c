@@ -70,6 +70,8 @@ static int beat(struct keeper *keeper, bool last)
     json_int_t boot = (json_int_t)(stg_ledger_identity(outputs->ledger) >> 1);
     STG_AUTO_JSON json_t *body = json_pack("{s:I,s:o,s:o,s:o}", "boot", boot, "writing", writing,
                                            "closed", closed, "reading", reading);
+    if (atomic_exchange(&outputs->lease_left, false))
+        keeper->told_idle = false;
     if (!last)
         list_open(outputs, writing, closed, reading);
     bool idle = json_array_size(writing) + json_array_size(reading) == 0;

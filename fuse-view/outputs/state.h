@@ -48,6 +48,7 @@ struct stg_outputs {
     _Atomic bool stopping;
     _Atomic bool spool_in_use;
     _Atomic bool sweeping;
+    _Atomic bool lease_left;    /* to lapse, which only a heartbeat makes it do soon */
     _Atomic int64_t silent_ms;  /* when the orchestrator last left a call unanswered, or 0 */
     _Atomic int64_t removed_ms; /* when this host last removed or replaced a name */
     _Atomic pid_t exiting;      /* the last process that stopped waiting on its way out */

@@ -192,7 +192,8 @@ def test_flush_waits_for_a_closed_file_whose_node_never_told_of_the_close(site, 
     site.run("flush", output.name, "--timeout", "3s", expect=7)
     site.revive("n1")
 
-    assert output.flushed() == {"model": MODEL}
+    site.run("flush", output.name, "--timeout", "20s")  # well within the lease
+    assert output.stored() == {"model": MODEL}
 
 
 def test_a_file_that_was_only_closed_is_unprotected_until_its_second_copy(site):
