@@ -17,7 +17,6 @@ from support.cluster import Cluster
 from support.file_calls import Player, random_calls
 from support.outputs import SETTINGS, Output, contents, errno_of, opened, tree
 from support.shards import KIB, MIB, digests
-from support.waiting import wait_until
 
 WAYS = {"passthrough": {}, "plain": {"view.passthrough": "no"}, "spool": {"view.node": "none"}}
 DATA = random.Random(1).randbytes(3 * MIB + 5)
