@@ -11,7 +11,7 @@
 #include <linux/fuse.h>
 
 #define EACH(type, item, kind)                                                                     \
-    for (struct type *item = NULL; (item = stg_ledger_next(outputs->ledger, kind, item));)
+    for (struct type * (item) = NULL; ((item) = stg_ledger_next(outputs->ledger, kind, item));)
 
 static void drop_unlinked_files(struct stg_outputs *outputs)
 {

@@ -147,6 +147,19 @@ def test_a_request_that_every_worker_sticks_on_gets_eio(start):
     assert_identical(path.parent, FILES)
 
 
+def test_a_call_does_not_wait_for_ever_on_workers_that_keep_crashing(start, proxy):
+    cluster = start(IMPATIENT)
+    folder = cluster.path("set")
+
+    with ThreadPoolExecutor() as pool, proxy.withheld():
+        read = pool.submit(read_directly, folder / FIRST)
+        wait_until(lambda: proxy.reads, "the read to reach the store")
+        wait_until(lambda: cluster.replace_worker() or read.done(), "the read to be given up")
+
+    assert read.exception().errno == errno.EIO
+    assert_identical(folder, FILES)
+
+
 def test_while_no_worker_can_start_callers_get_eio_and_nothing_is_lost(start, bucket):
     cluster = start(IMPATIENT)
     output, folder = Output(cluster, bucket), cluster.path("set")
