@@ -60,6 +60,8 @@ void world_add_node(struct world *world, const char *rack, int drives, uint64_t 
         STG_AUTO_FREE char *label = stg_format("drive%d", i);
         stg_roster_add_drive(world->catalog, node, label)->capacity_bytes = drive_bytes;
     }
+    stg_inventory_begin(world->catalog, node); /* a node gets no orders before it has listed */
+    stg_inventory_end(world->catalog, node);
     commit(world);
 }
 
