@@ -13,6 +13,7 @@
 
 /* From versions of the protocol that older system headers lack. */
 #define OPCODE_TMPFILE 51 /* laid out as CREATE is */
+#define PAGE_BYTES ((size_t)4096)
 #define NUMBER_RESENT (UINT64_C(1) << 63)
 
 #define NUMBER_REPLAYED (UINT64_C(1) << 62) /* ours; the kernel counts up from 2 */
@@ -84,9 +85,23 @@ static ssize_t receive(int fd, void *buffer, size_t size)
     return admit(fd, &header) ? got : 0;
 }
 
+/* The kernel takes no page fault for a process that is being killed. If it needs one to hand over
+ * a request, it fails that request with EIO, and the next worker never sees it. Only writes fill
+ * more than the start of a buffer. */
+static void make_resident(void *buffer, size_t size)
+{
+    static _Thread_local struct iovec resident;
+    size_t wanted = board->read_only ? STG_MIN(size, 2 * PAGE_BYTES) : size;
+    if (resident.iov_base == buffer && resident.iov_len >= wanted)
+        return;
+    explicit_bzero(buffer, wanted);
+    resident = (struct iovec){ buffer, wanted };
+}
+
 static ssize_t read_request(int fd, void *buffer, size_t size, void *userdata)
 {
     (void)userdata;
+    make_resident(buffer, size);
     for (;;) {
         board->transfers++;
         bool draining = board->draining;
