@@ -137,7 +137,8 @@ static void large_verdicts_are_spread_over_calls_and_outlive_a_failed_one(void *
     struct stg_report_list taken;
     for (int call = 0; call < 6; call++) {
         assert_int_equal(stg_reports_take(reports, 10, &taken), 2);
-        assert_ptr_equal(TAILQ_FIRST(&taken)->verdict, verdict);
+        assert_true(json_equal(TAILQ_FIRST(&taken)->verdict, verdict));
+        assert_ptr_not_equal(TAILQ_FIRST(&taken)->verdict, verdict); /* another thread frees it */
         stg_reports_settle(reports, &taken, call > 0);
     }
     assert_int_equal(stg_reports_count(reports), 0);
