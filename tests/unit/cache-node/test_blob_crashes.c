@@ -249,10 +249,14 @@ static void sweep_kills(bool with_power)
             keeps_copies = with_power;
             fault = KILL;
             calls_left = call;
-            _exit(rc < 0 || !live(node.vault, last));
+            bool survived = rc == 0 && live(node.vault, last);
+            while (calls_left == 0) /* another thread has met the fault, and is about to kill us */
+                pause();
+            _exit(!survived);
         }
         MUST(waitpid(child, &status, 0));
-        assert_true(status == 0 || (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL));
+        if (status != 0 && !(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL))
+            FAIL("call %d, after step %zu, gave wait status %#x", call, *last, (unsigned)status);
         if (with_power)
             cut_power();
         expect_recovery(*last, call);
