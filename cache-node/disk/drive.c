@@ -6,8 +6,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+
+#define LEND_ATTEMPTS 3 /* for a file that is replaced as it is opened */
 
 #define BROKEN_REMEDY "check or replace that drive, then restart the cache node"
 #define FULL_REMEDY "free space on that file system, or give cache.path a size that fits on it"
@@ -190,4 +193,30 @@ int stg_drive_open_file(struct stg_drive *drive, struct stg_record *record, int 
         return stg_fail(err, ENOENT, NULL, "cache %s no longer holds object %s", drive->path,
                         stg_id_text(&record->id).text);
     return fd < 0 ? stg_drive_blame(drive, -fd, "open a file", err) : fd;
+}
+
+static bool is_unlinked(int fd)
+{
+    struct stat status;
+    return fstat(fd, &status) < 0 || status.st_nlink == 0;
+}
+
+int stg_drive_lend(struct stg_drive *drive, struct stg_record *record, uint64_t block,
+                   uint32_t count, uint32_t *sums)
+{
+    for (int attempt = 0; attempt < LEND_ATTEMPTS; attempt++) {
+        struct stg_error ignored;
+        STG_AUTO_CLOSE int fd = stg_drive_open_file(drive, record, O_RDONLY, &ignored);
+        if (fd < 0)
+            break;
+        /* A shrink forgets stripes under the exclusive lock, so what is held from here on stays. */
+        if (!stg_record_whole(record))
+            (void)TEMP_FAILURE_RETRY(flock(fd, LOCK_SH));
+        if (!stg_drive_sums(drive, record, block, count, sums))
+            break;
+        /* The index may be speaking of a newer file, with stripes where this one has holes. */
+        if (stg_record_whole(record) || !is_unlinked(fd))
+            return stg_take_fd(&fd);
+    }
+    return -1;
 }

@@ -5,6 +5,7 @@
  *    index, and opening a drive mends what a crash left between the two.
  * 3. No file is created for an object that has a record, so a record never vouches for a hole.
  * 4. A file that has been whole is never truncated or punched, only unlinked.
+ * 5. Nor is one punched while it is lent, unless there is no room for a copy.
  *
  * All calls block on the disk and are thread-safe, but for one object only one of writing,
  * shrinking and dropping may be under way. A drive that has failed holds nothing. */
@@ -68,6 +69,11 @@ bool stg_drive_sums(struct stg_drive *drive, const struct stg_record *record, ui
  * has the wrong size is forgotten as damaged, and is ENOENT. */
 int stg_drive_open_file(struct stg_drive *drive, struct stg_record *record, int flags,
                         struct stg_error *err);
+
+/* Opens the file for reading, and gives the sums of count blocks that it has until it is closed.
+ * Returns -1 unless all of them are held. */
+int stg_drive_lend(struct stg_drive *drive, struct stg_record *record, uint64_t block,
+                   uint32_t count, uint32_t *sums);
 
 /* An incomplete file, open for writing. */
 struct stg_draft {

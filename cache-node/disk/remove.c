@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <sys/file.h>
 #include <sys/sendfile.h>
 
 static struct stg_log_limit damage_log;
@@ -116,6 +117,7 @@ static int shrink_in_place(const struct shrink *shrink, int fd, struct stg_error
     pthread_mutex_lock(&shrink->drive->lock);
     int rc = forget_surplus(shrink, err);
     pthread_mutex_unlock(&shrink->drive->lock);
+    flock(fd, LOCK_UN);
     uint64_t size = shrink->record.stripe_size;
     for (uint64_t stripe = 0; rc == 0 && stripe < shrink->stripes; stripe++) {
         if (!is_kept(shrink, stripe) && (rc = punch(fd, stripe * size, size)) < 0)
@@ -193,6 +195,9 @@ int stg_drive_shrink(struct stg_drive *drive, const struct stg_id *id, uint64_t 
         return stg_drive_drop(drive, id, 1, err);
     /* A hole past the end changes nothing, and shows whether the file system can make them. */
     if (record->sealed || punch(fd, stg_io_round_up(record->size), STG_IO_ALIGN) < 0)
+        return shrink_by_copy(&shrink, fd, err);
+    bool is_lent = flock(fd, LOCK_EX | LOCK_NB) < 0;
+    if (is_lent && stg_drive_free_bytes(drive) >= record->bytes)
         return shrink_by_copy(&shrink, fd, err);
     return shrink_in_place(&shrink, fd, err);
 }

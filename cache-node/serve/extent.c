@@ -11,32 +11,33 @@ struct edges {
 };
 
 /* The kernel's own read-ahead fills large folios, which are cheaper to read and to send than the
- * single pages of WILLNEED. Between short stripes it would fill them with the zeros of holes. */
+ * single pages of WILLNEED. Between short stripes it would fill them with the zeros of holes, and
+ * punching part of a folio would wipe bytes that a socket has yet to deliver. */
 static void advise(const struct stg_extent *extent)
 {
+    bool is_long = extent->length > STG_BLOCK_BYTES;
     if (stg_record_whole(&extent->record) || extent->record.stripe_size >= LONG_STRIPE_BYTES) {
-        posix_fadvise(extent->fd, 0, 0, POSIX_FADV_SEQUENTIAL);
+        if (is_long)
+            posix_fadvise(extent->fd, 0, 0, POSIX_FADV_SEQUENTIAL);
     } else {
         posix_fadvise(extent->fd, 0, 0, POSIX_FADV_RANDOM);
-        posix_fadvise(extent->fd, (off_t)extent->offset, extent->length, POSIX_FADV_WILLNEED);
+        if (is_long)
+            posix_fadvise(extent->fd, (off_t)extent->offset, extent->length, POSIX_FADV_WILLNEED);
     }
 }
 
 static void locate(const struct stg_shelf *shelf, const struct stg_wire_request *read,
                    struct stg_extent *out)
 {
-    struct stg_error ignored;
     out->fd = -1;
     out->offset = read->offset;
     out->length = read->length;
     out->drive = stg_shelf_find(shelf, &read->object.id, &out->record);
-    if (!out->drive || out->record.size != read->object.size ||
-        !stg_drive_sums(out->drive, &out->record, read->offset / STG_BLOCK_BYTES,
-                        stg_wire_blocks(read->offset, read->length), out->sums))
+    if (!out->drive || out->record.size != read->object.size)
         return;
-    int fd = stg_drive_open_file(out->drive, &out->record, O_RDONLY, &ignored);
-    out->fd = STG_MAX(fd, -1);
-    if (fd >= 0 && read->length > STG_BLOCK_BYTES)
+    out->fd = stg_drive_lend(out->drive, &out->record, read->offset / STG_BLOCK_BYTES,
+                             stg_wire_blocks(read->offset, read->length), out->sums);
+    if (out->fd >= 0)
         advise(out);
 }
 

@@ -151,6 +151,32 @@ static void shrinking_frees_space_and_leaves_open_readers_whole(void **state)
     stg_shelf_close(&shelf);
 }
 
+static void a_part_file_is_punched_only_while_it_is_not_lent(void **state)
+{
+    (void)state;
+    struct stg_shelf shelf;
+    struct stg_drive *drive = open_drives(&shelf, 1);
+    const struct sample *sample = sample_new(SIZE, STRIPE);
+    struct path path = sample_path(drive, sample, ".part");
+    MUST(sample_store(drive, sample, 0x7, &err));
+    struct stg_record record;
+    uint32_t sum;
+    assert_true(stg_drive_find(drive, &sample->object.id, &record));
+    STG_AUTO_CLOSE int fd = MUST(stg_drive_lend(drive, &record, 0, 1, &sum));
+    MUST(stg_drive_shrink(drive, &sample->object.id, 0x6, &err));
+    assert_int_equal(sample_held(drive, sample), 0x6);
+    STG_AUTO_FREE uint8_t *bytes = stg_alloc(BLOCK, 1);
+    assert_int_equal(stg_pread_all(fd, bytes, BLOCK, 0), BLOCK);
+    assert_int_equal(stg_crc32c(0, bytes, BLOCK), sum);
+    assert_int_equal(stg_drive_lend(drive, &record, 0, 1, &sum), -1);
+
+    ino_t inode = status_of(path.text).st_ino;
+    MUST(stg_drive_shrink(drive, &sample->object.id, 0x4, &err));
+    assert_int_equal(sample_held(drive, sample), 0x4);
+    assert_int_equal(status_of(path.text).st_ino, inode);
+    stg_shelf_close(&shelf);
+}
+
 static void a_file_that_was_cut_or_deleted_is_forgotten(void **state)
 {
     (void)state;
@@ -317,6 +343,7 @@ int main(void)
         SCRATCH_TEST(a_slot_is_complete_only_with_all_of_its_stripes),
         SCRATCH_TEST(a_check_condemns_only_the_bad_stripe_and_its_repair_reaches_open_files),
         SCRATCH_TEST(shrinking_frees_space_and_leaves_open_readers_whole),
+        SCRATCH_TEST(a_part_file_is_punched_only_while_it_is_not_lent),
         SCRATCH_TEST(a_file_that_was_cut_or_deleted_is_forgotten),
         SCRATCH_TEST(a_newer_format_is_refused_by_name_and_left_as_it_is),
         SCRATCH_TEST(a_folder_that_is_not_ours_to_take_is_refused),
