@@ -6,8 +6,15 @@
 #include <unistd.h>
 
 #define STG_COUNT(array) (sizeof(array) / sizeof((array)[0]))
-#define STG_MIN(a, b) ((a) < (b) ? (a) : (b))
-#define STG_MAX(a, b) ((a) > (b) ? (a) : (b))
+/* Each argument is evaluated once: many are clocks or queries, whose second answer may differ. */
+#define STG_MIN(a, b) STG_PICK(a, <, b, __COUNTER__)
+#define STG_MAX(a, b) STG_PICK(a, >, b, __COUNTER__)
+#define STG_PICK(a, op, b, n) STG_PICK_NUMBERED(a, op, b, n)
+#define STG_PICK_NUMBERED(a, op, b, n)                                                             \
+    ({                                                                                             \
+        __typeof__(1 ? (a) : (b)) left_##n = (a), right_##n = (b);                                 \
+        left_##n op right_##n ? left_##n : right_##n;                                              \
+    })
 
 #define STG_AUTO(release) __attribute__((cleanup(release)))
 #define STG_AUTO_CLOSE STG_AUTO(stg_close_fdp) /* skips -1 */
