@@ -96,15 +96,20 @@ test-public-shards: test-set-up ## check the shards in SHARDS=DIR against its EX
 		python3 -m pytest -q tests/integration/public_shards.py
 
 # libfuse has its own passthrough calls from 3.17 on, which the view uses in place of its adapter.
-NEWER_FUSE = PKG_CONFIG_PATH="$(TOOLS)/fuse/lib/pkgconfig" $(MAKE) --no-print-directory \
-	BUILD=$(BUILD)/newer-fuse LDFLAGS="-Wl,-rpath,$(TOOLS)/fuse/lib" UNIT_TESTS=
+# Only the view is compiled again. `up` starts the daemons that lie beside it, hence the copies.
+NEWER := $(BUILD)/newer-fuse
+NEWER_TESTS := test_mount or test_main_job or test_outputs_calls
 
-newer-fuse-programs: tool-fuse
+newer-fuse-programs: tool-fuse test-set-up
 	@$(PKG_CONFIG) --print-errors --atleast-version=3.17 "$(TOOLS)/fuse/lib/pkgconfig/fuse3.pc"
-	+@$(NEWER_FUSE) -s test-programs
+	+@PKG_CONFIG_PATH="$(TOOLS)/fuse/lib/pkgconfig" $(MAKE) $(AGAIN) -s BUILD=$(NEWER) \
+		SHARED="$(SHARED)" LDFLAGS="-Wl,-rpath,$(TOOLS)/fuse/lib" $(NEWER)/bin/shardstage-fuse
+	@cp -f $(filter-out %-fuse,$(PROGRAMS)) $(NEWER)/bin
+	@ln -sfn ../tests $(NEWER)/tests
 
 test-newer-fuse: newer-fuse-programs ## run the mount's tests against libfuse 3.17 or later
-	+@$(NEWER_FUSE) test PYTEST="-k 'test_mount or test_main_job or test_outputs_calls'"
+	@$(WITH_TOOLS) SHARDSTAGE_TEST_BIN="$(abspath $(NEWER))/bin" \
+		python3 -m support.runner --pytest="-k '$(NEWER_TESTS)'"
 
 bench: ## measure speed and memory; BENCH=--help lists the sections and options
 	@$(SET_UP) apt $(BENCH_NEEDS)
