@@ -167,7 +167,7 @@ class WatchedSite(Site):
 
     def _start_store_front(self):
         with self.network["s3"].entered():
-            self.proxy = self._services.enter_context(FaultyS3(self.minio))
+            self.proxy = self._services.enter_context(FaultyS3(self.server))
         return self.proxy.endpoint
 
 

@@ -64,7 +64,7 @@ def striped(lab):
     for count, bound in {4: 0.9, 8: 0.85}.items():
         what = f"Striped read over {count} shaped links"
         with shaped_site(lab, count) as shaped:
-            shaped.site.minio.stop()
+            shaped.site.server.stop()
             contenders = {OURS: shaped.sequential, streams.TCP: shaped.plain_tcp}
             for name in lab.rounds(contenders):
                 lab.results.record(f"{what}, MiB/s", name, contenders[name]())
@@ -116,7 +116,7 @@ def failure(lab):
         limit = {"cache.rebuild_rate": lab.options.link_rate // 4} if COPIES[name] == 1 else {}
         with shaped_site(lab, 4, COPIES[name], limit) as shaped:
             if COPIES[name] > 1:
-                shaped.site.minio.stop()
+                shaped.site.server.stop()
             kill_a_node_mid_read(lab, shaped, name)
             results.record(REBUILD, f"{streams.TCP} beside {name}", shaped.plain_tcp(without=LOST))
             read_during_rebuild(lab, shaped, name)

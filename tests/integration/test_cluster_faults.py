@@ -59,7 +59,7 @@ def test_a_reader_uses_the_store_while_a_node_is_away_and_the_node_keeps_its_dat
         read.finish()
         site.wait_for_state("set", "degraded")
         assert site.node_reports()["n2"]["state"] == "down"
-        site.minio.stop()
+        site.server.stop()
 
     site.wait_for_state("set", "ready")
     assert_identical(folder, FILES)
@@ -69,7 +69,7 @@ def test_a_reader_uses_the_store_while_a_node_is_away_and_the_node_keeps_its_dat
 def test_a_reader_uses_the_other_copy_when_the_store_is_off_too(make_site, fault):
     site = make_site(THREE, settings=QUICK)
     folder = pin_and_mount(site, "--copies", 2)
-    site.minio.stop()
+    site.server.stop()
 
     with InterruptedRead(folder, FILES) as read, fault(site, "n1"):
         read.finish()
@@ -80,7 +80,7 @@ def test_a_reader_stops_asking_a_slow_node(make_site, copies):
     site = make_site(THREE)
     folder = pin_and_mount(site, "--copies", copies)
     if copies == 2:
-        site.minio.stop()
+        site.server.stop()
     slow = site.network["n1"]
 
     def sent_in_a_pass():
@@ -106,7 +106,7 @@ def test_a_failed_drive_costs_only_its_own_stripes_which_peers_restore(make_site
     site = make_site(THREE | {"n1": "128M 128M"})
     site.reconfigure(rebuild_delay="1s")
     folder = pin_and_mount(site, "--copies", 2)
-    site.minio.stop()
+    site.server.stop()
     lost, kept = (drive["used_bytes"] for drive in site.node_reports()["n1"]["drives"])
     assert lost > 0 and kept > 0
 
@@ -139,7 +139,7 @@ def test_a_rebuild_keeps_to_its_rate_and_a_node_that_returns_late_still_counts(m
     assert site.show("set")["state"] == "degraded"
     assert sent_by_store(site) - before < share / 2
 
-    site.minio.stop()
+    site.server.stop()
     site.start_nodes("n3")
     site.wait_for_state("set", "ready")
     assert_identical(folder, FILES)
@@ -151,7 +151,7 @@ def test_a_node_that_returns_after_a_rebuild_takes_a_share_and_leaves_no_surplus
     folder = pin_and_mount(site)
     site.kill("cache-n3")
     wait_until(lambda: sum(used_bytes(site)[:2]) == SIZE, "the rebuild", interval=0.2)
-    site.minio.stop()
+    site.server.stop()
 
     with Job(folder, FILES):
         site.start_nodes("n3")
@@ -172,7 +172,7 @@ def test_only_lost_stripes_are_rebuilt_and_from_peers_where_they_have_them(make_
     site.wait_for_state("set", "ready")
 
     assert sent_by_store(site) - before == pytest.approx(lost_for_good, abs=MIB)
-    site.minio.stop()
+    site.server.stop()
     if copies == 2:
         site.kill("cache-n1")
     assert_identical(folder, FILES)
@@ -181,7 +181,7 @@ def test_only_lost_stripes_are_rebuilt_and_from_peers_where_they_have_them(make_
 def test_a_node_is_drained_and_removed_while_a_job_reads_with_the_store_off(make_site):
     site = make_site(THREE)
     folder = pin_and_mount(site)
-    site.minio.stop()
+    site.server.stop()
 
     with Job(folder, FILES):
         assert "drain" in site.run("node", "remove", "n1", expect=1).stderr
@@ -199,7 +199,7 @@ def test_a_new_node_and_a_resumed_one_take_their_shares_while_a_job_reads(make_s
     site.run("node", "drain", "n2")
     folder = pin_and_mount(site)
     assert site.node_reports()["n2"]["used_bytes"] == 0
-    site.minio.stop()
+    site.server.stop()
 
     with Job(folder, FILES):
         site.run("node", "resume", "n2")
@@ -213,7 +213,7 @@ def test_mounts_open_and_read_while_the_orchestrator_is_down(make_site):
     site = make_site(THREE)
     folder = pin_and_mount(site)
     assert_identical(folder, FILES)
-    site.minio.stop()
+    site.server.stop()
 
     site.kill("orchestrator")
     site.run("ls", expect=7)

@@ -40,7 +40,7 @@ def test_one_striped_file_is_served_by_every_node_over_the_data_network(make_sit
     site = make_site(THREE)
     files = random_files(1, 24 * MIB)
     pin(site, files=files)
-    site.minio.stop()
+    site.server.stop()
     folder = dataset_folder(site.start_view("gpu"), "set")
     control_before = sum(sent_bytes(site, "control").values())
 
@@ -56,7 +56,7 @@ def test_random_reads_bring_no_read_ahead_across_the_network(make_site):
     site = make_site(THREE)
     files = random_files(1, 32 * MIB)
     pin(site, files=files)
-    site.minio.stop()
+    site.server.stop()
     folder = dataset_folder(site.start_view("gpu"), "set")
 
     with open(folder / "00000.bin", "rb", buffering=0) as file:
@@ -69,7 +69,7 @@ def test_random_reads_bring_no_read_ahead_across_the_network(make_site):
 def test_layout_and_copies_change_from_peers_while_a_job_reads(make_site):
     site = make_site(THREE)
     pin(site)
-    site.minio.stop()
+    site.server.stop()
     folder = dataset_folder(site.start_view("gpu"), "set")
 
     def whole_files():
@@ -88,7 +88,7 @@ def test_layout_and_copies_change_from_peers_while_a_job_reads(make_site):
 def test_whole_shards_are_shared_out_to_the_ranks_on_the_hosts_that_hold_them(make_site):
     site = make_site(THREE)
     pin(site, "--layout", "whole")
-    site.minio.stop()
+    site.server.stop()
 
     def share(rank, host):
         options = ["--rank", rank, "--world", 3, "--hosts", "n1,n2,n3"]
@@ -111,7 +111,7 @@ def test_a_mirrored_dataset_reaches_every_node_with_the_store_read_once(make_sit
     wait_until(lambda: min(used_bytes(site).values()) >= SIZE, "a copy on every node")
 
     assert SIZE < site.network["s3"].sent_bytes("control") < SIZE * OVERHEAD
-    site.minio.stop()
+    site.server.stop()
     site.kill("cache-n1")
     site.kill("cache-n2")
     assert_identical(dataset_folder(site.start_view("gpu"), "set"), FILES)
@@ -122,7 +122,7 @@ def test_two_copies_cost_one_read_of_the_store_and_survive_the_loss_of_a_rack(ma
     pin(site, "--copies", 2)
 
     assert SIZE < site.network["s3"].sent_bytes("control") < SIZE * OVERHEAD
-    site.minio.stop()
+    site.server.stop()
     site.kill("cache-a1")
     site.kill("cache-a2")
     assert_identical(dataset_folder(site.start_view("gpu"), "set"), FILES)
@@ -152,7 +152,7 @@ def test_unequal_nodes_fill_evenly_and_a_pin_that_cannot_fit_is_refused_up_front
     refusal = site.run("pin", "more", source, expect=5)
     assert "50" in refusal.stderr and "MiB" in refusal.stderr
     assert site.show("more")["cached_bytes"] == 0
-    site.minio.stop()
+    site.server.stop()
     assert_identical(dataset_folder(site.start_view("gpu"), "set"), files)
 
 
@@ -173,7 +173,7 @@ def test_the_example_configuration_gives_a_host_the_rack_of_its_node_section(mak
     local = {
         "head:7470": site.network["head"].addresses["control"] + ":7470",
         "/etc/shardstage": str(site.dir),
-        "https://s3.example.org": site.minio.endpoint,
+        "https://s3.example.org": site.server.endpoint,
         "%h-data": site.network["store02"].addresses["data"],
         "/nvme/shardstage:30T": f"{site.dir}/nvme:64M",
     }

@@ -41,7 +41,7 @@ def output(site):
 
 
 def test_what_one_host_has_closed_or_renamed_the_others_see_before_any_upload(site, output):
-    with machine.frozen(site.minio.pid):
+    with machine.frozen(site.server.pid):
         for turn, writer in enumerate(HOSTS * 2):
             here, data = output.on(writer), BIG[turn : turn + 5000 - turn % 3]
             (here / "step.tmp").mkdir()
@@ -131,7 +131,7 @@ def test_hosts_that_append_to_one_log_at_once_lose_no_line(output):
 @pytest.mark.parametrize("writer", ["n1", "bare"])
 def test_fsync_puts_a_second_copy_on_another_node_and_sends_only_what_is_new(site, writer):
     output = Output(site, site.bucket, "--copies", 2)
-    with machine.frozen(site.minio.pid), opened(output.on(writer) / "model") as fd:
+    with machine.frozen(site.server.pid), opened(output.on(writer) / "model") as fd:
         os.write(fd, BIG)
         os.fsync(fd)
         before = site.network[writer].sent_bytes("data")

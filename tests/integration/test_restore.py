@@ -215,7 +215,7 @@ def start_litestream(site, state, host):
     config = (EXAMPLES / "litestream.yml").read_text()
     for old, new in [
         ("/var/lib/shardstage", state),
-        ("https://s3.example.org", site.minio.endpoint),
+        ("https://s3.example.org", site.server.endpoint),
         ("cluster-backups", "data"),
     ]:
         assert old in config
@@ -233,7 +233,7 @@ def start_litestream(site, state, host):
 def fetch_replica(site, host):
     path = site.dir / "fetched.db"
     path.unlink(missing_ok=True)
-    url = f"s3://data/shardstage/catalog?endpoint={site.minio.endpoint}&region=us-east-1"
+    url = f"s3://data/shardstage/catalog?endpoint={site.server.endpoint}&region=us-east-1"
     site.execute("litestream", "restore", "-o", path, url, host=host, expect=None)
     return path
 

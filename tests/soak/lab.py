@@ -127,9 +127,9 @@ class Lab(Site):
             yield
 
     def _freeze_store(self, _):
-        machine.send_signal(self.minio.pid, signal.SIGSTOP)
+        machine.send_signal(self.server.pid, signal.SIGSTOP)
         yield
-        machine.send_signal(self.minio.pid, signal.SIGCONT)
+        machine.send_signal(self.server.pid, signal.SIGCONT)
 
     def _slow_store(self, host):
         self.network[host].shape(SLOW_STORE_BYTES_PER_S, "control")

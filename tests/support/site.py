@@ -58,20 +58,20 @@ class Site(Cluster):
         self.socket = self.dir / "hosts/head/run/orchestrator.sock"
         self._daemons = []
         self._services = contextlib.ExitStack()
-        self.network = self.minio = self.bucket = self.endpoint = None
+        self.network = self.server = self.bucket = self.endpoint = None
 
     def start(self, nodes=None):
         """Starts the services, the orchestrator and the given cache nodes, by default all."""
         for folder in ("log", "run"):
             (self.dir / folder).mkdir(parents=True)
         self.network = self._services.enter_context(Network())
-        self.minio = self._services.enter_context(ChosenServer(self.root, self.network["s3"]))
-        self.bucket = self.minio.new_bucket("data")
+        self.server = self._services.enter_context(ChosenServer(self.root, self.network["s3"]))
+        self.bucket = self.server.new_bucket("data")
         self.endpoint = self._start_store_front()
         self._write_secret(
             "aws-credentials",
-            f"[default]\naws_access_key_id = {self.minio.access_key}\n"
-            f"aws_secret_access_key = {self.minio.secret_key}\n",
+            f"[default]\naws_access_key_id = {self.server.access_key}\n"
+            f"aws_secret_access_key = {self.server.secret_key}\n",
         )
         self._write_config()
         self.run("keygen", self.dir / "cluster.key")
@@ -151,7 +151,7 @@ class Site(Cluster):
 
     def _start_store_front(self):
         """Returns the endpoint at which the daemons reach the store."""
-        return self.minio.endpoint
+        return self.server.endpoint
 
     def _write_config(self, rules=("* s3://data/",), rebuild_delay="1h", more=""):
         """rules are those of the store `default`, and more is further sections."""

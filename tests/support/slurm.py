@@ -330,7 +330,7 @@ class SlurmSite(Site):
     def _start_store_front(self):
         self._services.callback(self._kill_strays)
         with self.network["s3"].entered():
-            self.proxy = self._services.enter_context(FaultyS3(self.minio))
+            self.proxy = self._services.enter_context(FaultyS3(self.server))
         return self.proxy.endpoint
 
     def _write_config(self, rules=RULES, more="", **choices):
