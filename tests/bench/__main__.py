@@ -64,6 +64,11 @@ def parse_options():
     return options
 
 
+def save(results, path):
+    if path:
+        path.write_text(json.dumps(results.as_json(), indent=1) + "\n")
+
+
 def main():
     options = parse_options()
     machine.exit_cleanly_on_signals()
@@ -76,10 +81,10 @@ def main():
             except Exception:  # The other sections' minutes of measuring are worth keeping.
                 traceback.print_exc()
                 failed.append(name)
+            save(lab.results, options.json)
         lab.require_bounded_memory()
     print(lab.results.as_markdown())
-    if options.json:
-        options.json.write_text(json.dumps(lab.results.as_json(), indent=1) + "\n")
+    save(lab.results, options.json)
     if failed:
         sys.exit(f"These sections could not finish: {', '.join(failed)}")
 
