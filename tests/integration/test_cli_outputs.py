@@ -131,7 +131,8 @@ def test_a_node_with_the_only_copy_says_so_when_drained_and_is_removed_only_by_f
     run = Output(cluster := make(), bucket)
     proxy.fail(when=is_put)
     (run.folder / "model").write_bytes(DATA)
-    wait_until(lambda: cluster.json("nodes")[0]["unflushed_bytes"], "the node to report it")
+    # Until the release reaches it, the node counts the room that it granted the writer.
+    wait_until(lambda: cluster.json("nodes")[0]["unflushed_bytes"] == len(DATA), "its true size")
 
     assert "300.0 KiB that is not uploaded yet" in cluster.run("node", "drain", "cache-1").stdout
     assert cluster.json("nodes")[0]["state"] == "draining"
