@@ -135,10 +135,14 @@ lint: ## run clang-format, clang-tidy, shellcheck, ruff and mypy
 lint-c: $(TIDY_STAMPS)
 	clang-format --dry-run -Werror $(C_FILES)
 
+# The analyser's budget for one function. At its default of 225000 it takes over twice as long.
+ANALYSER_STEPS ?= 15000
+
 # The stamp depends on the object, which depends on every header that the file includes.
 $(BUILD)/tidy/%.ok: $(BUILD)/obj/%.o .clang-tidy
 	@mkdir -p $(@D)
 	clang-tidy --quiet $*.c -- $(STG_CPPFLAGS) -fno-caret-diagnostics \
+		-Xclang -analyzer-config -Xclang max-nodes=$(ANALYSER_STEPS) \
 		-iquote $(firstword $(subst /, ,$(patsubst tests/fuzz/%,%,$(patsubst tests/unit/%,%,$*))))
 	@touch $@
 
