@@ -2,6 +2,9 @@
 #include "outputs/state.h"
 
 #include <inttypes.h>
+#include <string.h>
+
+#define CROSSING_MS 10000 /* longer than an order can be on its way */
 
 static int other_generation(const struct stg_blob *blob, struct stg_error *err)
 {
@@ -39,13 +42,22 @@ int stg_vault_drop(struct stg_vault *vault, const struct stg_id *id, uint64_t ge
     return stg_blob_delete(vault, blob, err);
 }
 
+/* An order that crossed a rename on this host still has the old path. */
+static bool may_be_stale(struct stg_blob *blob, const struct stg_blob_label *label)
+{
+    STG_AUTO_FREE struct stg_blob_label *held = stg_alloc(1, sizeof *held);
+    struct stg_error err;
+    return stg_journal_label(blob->depot->journal, &blob->record.id, held, &err) == 0 &&
+           held->moved_ms > stg_wall_ms() - CROSSING_MS && strcmp(held->path, label->path) != 0;
+}
+
 void stg_vault_relabel(struct stg_vault *vault, const struct stg_id *id,
                        const struct stg_blob_label *label)
 {
     STG_LOCKED(&vault->lock);
     struct stg_blob *blob;
     struct stg_error err;
-    if (stg_blob_require(vault, id, 0, &blob, &err) < 0)
+    if (stg_blob_require(vault, id, 0, &blob, &err) < 0 || may_be_stale(blob, label))
         return;
     struct stg_depot *depot = blob->depot;
     depot->unsynced = true;

@@ -140,6 +140,19 @@ static void labels_follow_renames_and_outlive_a_restart(void **unused)
     rig_stop(rig);
 }
 
+static void an_order_that_crossed_a_rename_does_not_undo_it(void **unused)
+{
+    (void)unused;
+    struct rig *rig = rig_start("n", "64M", "");
+    blob_write(rig, 1, "a.tmp", sample_new(10, BLOCK));
+    stg_vault_relabel(rig->vault, &one, blob_label("b.tmp"));
+    AUTO_LINK link = rig_connect(rig, true);
+    MUST(stg_blob_note_move(link, &(struct stg_blob_move){ 1, 7, "b.tmp", "b", false }, &err));
+    stg_vault_relabel(rig->vault, &one, blob_label("b.tmp"));
+    expect_label(rig, 1, "b", false);
+    rig_stop(rig);
+}
+
 static int read_and_compare(struct stg_link *link, const struct stg_blob_read *read,
                             const struct sample *sample, struct stg_error *err)
 {
@@ -300,6 +313,7 @@ int main(void)
         SCRATCH_TEST(stores_through_a_mapping_that_outlives_the_release_are_published),
         SCRATCH_TEST(a_restart_does_not_disturb_a_writer),
         SCRATCH_TEST(labels_follow_renames_and_outlive_a_restart),
+        SCRATCH_TEST(an_order_that_crossed_a_rename_does_not_undo_it),
         SCRATCH_TEST(another_host_can_read_a_blob_but_not_open_it),
         SCRATCH_TEST(a_push_sends_only_what_is_lacking_and_replaces_nothing_until_it_is_whole),
         SCRATCH_TEST(a_read_that_names_an_object_restores_all_of_it),
