@@ -91,8 +91,10 @@ def test_a_request_that_was_overheard_cannot_be_sent_again(cluster):
         overheard = []
 
         def overhear():
-            with listener.accept()[0] as connection:
-                overheard.append(connection.recv(65536))
+            while not overheard:  # the node's call about outputs may come first
+                with listener.accept()[0] as connection:
+                    if b"/sync" in (request := connection.recv(65536)):
+                        overheard.append(request)
 
         thread = threading.Thread(target=overhear)
         thread.start()
