@@ -87,6 +87,7 @@ void stg_node_reload(struct stg_node *node, const struct stg_config *config)
     stg_stager_reload(node->stager, config);
     stg_health_reload(node->health, &config->cache);
     stg_vault_reload(node->vault, config);
+    stg_sync_reload(node->sync, &config->cache);
     stg_agenda_reload(node->agenda, config);
     stg_server_reload(node->server, config);
 }

@@ -4,22 +4,23 @@
 
 #define SCAN_BATCH 256
 
-static json_t *describe_drive(const struct stg_drive *drive)
+static json_t *describe_drive(const struct stg_drive *drive, int64_t reserve_percent)
 {
     bool failed = drive->failed;
-    return json_pack("{s:s, s:o, s:I, s:I, s:o, s:o}", "id", drive->id.text, "path",
+    return json_pack("{s:s, s:o, s:I, s:I, s:I, s:o, s:o}", "id", drive->id.text, "path",
                      stg_json_from_text(drive->path), "capacity_bytes",
                      (json_int_t)drive->capacity_bytes, "used_bytes",
-                     (json_int_t)stg_drive_used(drive), "error",
+                     (json_int_t)stg_drive_used(drive), "reserve_bytes",
+                     (json_int_t)(drive->capacity_bytes * reserve_percent / 100), "error",
                      stg_json_from_text(failed ? drive->failure.cause : NULL), "scrub",
                      stg_scrub_tally_to_json(&drive->scrub));
 }
 
-json_t *stg_describe_drives(const struct stg_shelf *shelf)
+json_t *stg_describe_drives(const struct stg_shelf *shelf, int64_t reserve_percent)
 {
     json_t *drives = json_array();
     for (size_t i = 0; i < shelf->count; i++)
-        json_array_append_new(drives, describe_drive(&shelf->drives[i]));
+        json_array_append_new(drives, describe_drive(&shelf->drives[i], reserve_percent));
     return drives;
 }
 

@@ -6,7 +6,7 @@
 
 #include <jansson.h>
 
-json_t *stg_describe_drives(const struct stg_shelf *shelf);
+json_t *stg_describe_drives(const struct stg_shelf *shelf, int64_t reserve_percent);
 
 /* Adds what the node now holds of the report's object. */
 json_t *stg_describe_report(const struct stg_shelf *shelf, const struct stg_report *report);

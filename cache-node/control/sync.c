@@ -28,6 +28,7 @@ struct stg_sync {
     struct stg_caller caller;
     char host[64];
     int64_t started_ms;
+    _Atomic int64_t reserve_percent;
     enum inventory_phase phase;
     struct stg_inventory inventory;
 };
@@ -96,8 +97,8 @@ static json_t *compose(struct stg_sync *sync, const struct stg_report_list *take
         (json_int_t)sync->caller.boot, "session", (json_int_t)sync->caller.session, "address",
         stg_json_from_text(node->address), "host", stg_json_from_text(sync->host), "rack",
         stg_json_from_text(node->config->cache.rack), "io",
-        node->shelf->uring ? "io_uring" : "plain", "drives", stg_describe_drives(node->shelf),
-        "reports", reports);
+        node->shelf->uring ? "io_uring" : "plain", "drives",
+        stg_describe_drives(node->shelf, sync->reserve_percent), "reports", reports);
     if (sync->phase != INVENTORY_NONE)
         add_inventory(sync, body, REPORTS_MAX - json_array_size(reports));
     add_room(sync, body);
@@ -178,10 +179,16 @@ struct stg_sync *stg_sync_start(const struct stg_sync_setup *setup)
     sync->node = *setup;
     stg_host_name(sync->host);
     sync->started_ms = stg_now_ms();
+    stg_sync_reload(sync, &setup->config->cache);
     sync->phase = INVENTORY_FIRST;
     stg_caller_init(&sync->caller, setup->config, setup->key, "sync");
     sync->thread = stg_thread_start("sync", run, sync);
     return sync;
+}
+
+void stg_sync_reload(struct stg_sync *sync, const struct stg_cache_config *config)
+{
+    sync->reserve_percent = config->output_reserve;
 }
 
 void stg_sync_stop(struct stg_sync *sync)

@@ -17,4 +17,5 @@ struct stg_sync_setup {
 struct stg_sync;
 
 struct stg_sync *stg_sync_start(const struct stg_sync_setup *setup);
+void stg_sync_reload(struct stg_sync *sync, const struct stg_cache_config *config);
 void stg_sync_stop(struct stg_sync *sync); /* and frees it; accepts NULL */

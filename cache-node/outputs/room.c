@@ -141,11 +141,10 @@ static json_t *describe(const struct stg_vault *vault, const struct stg_depot *d
 {
     struct stg_space space = stg_depot_space(vault, depot);
     bool starved = stg_now_ms() - depot->refused_ms <= FORGET_MS;
-    return json_pack("{s:s, s:I, s:I, s:I, s:I, s:I}", "id", depot->drive->id.text, "dirty_bytes",
+    return json_pack("{s:s, s:I, s:I, s:I, s:I}", "id", depot->drive->id.text, "dirty_bytes",
                      (json_int_t)space.dirty_bytes, "clean_bytes", (json_int_t)space.clean_bytes,
                      "wanted_bytes", (json_int_t)(starved ? depot->wanted_bytes : 0), "share_bytes",
-                     (json_int_t)space.share_bytes, "reserve_bytes",
-                     (json_int_t)(space.capacity_bytes * vault->reserve_percent / 100));
+                     (json_int_t)space.share_bytes);
 }
 
 json_t *stg_vault_describe_drives(struct stg_vault *vault)

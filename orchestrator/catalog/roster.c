@@ -75,7 +75,7 @@ static void load_drives(const struct stg_catalog *catalog, const struct stg_clus
 {
     STG_EACH_ROW (catalog->db,
                   "SELECT node, id, label, path, error, capacity, used, reserved, wanted,"
-                  " unknown FROM drives ORDER BY id") {
+                  " unknown, output_dirty, output_reserve FROM drives ORDER BY id") {
         struct stg_node *node = stg_cluster_node(cluster, stg_row_int(&row, 0));
         if (!node)
             continue;
@@ -91,6 +91,8 @@ static void load_drives(const struct stg_catalog *catalog, const struct stg_clus
         const struct stg_drive *before = known ? stg_node_drive(known, drive->id) : NULL;
         if (before)
             drive->outputs = before->outputs;
+        drive->outputs.dirty_bytes = stg_row_int(&row, 10);
+        drive->outputs.reserve_bytes = stg_row_int(&row, 11);
     }
 }
 
@@ -118,9 +120,10 @@ static void save_node(struct stg_db *db, const struct stg_node *node)
         const struct stg_drive *drive = &node->drives[i];
         stg_db_run(db,
                    "UPDATE drives SET path = ?, error = ?, capacity = ?, used = ?, reserved = ?,"
-                   " wanted = ?, unknown = ? WHERE id = ?",
+                   " wanted = ?, unknown = ?, output_dirty = ?, output_reserve = ? WHERE id = ?",
                    drive->path, drive->error, drive->capacity_bytes, drive->used_bytes,
-                   drive->reserved_bytes, drive->wanted_bytes, drive->unknown_bytes, drive->id);
+                   drive->reserved_bytes, drive->wanted_bytes, drive->unknown_bytes,
+                   drive->outputs.dirty_bytes, drive->outputs.reserve_bytes, drive->id);
     }
 }
 

@@ -177,6 +177,9 @@ static const char *const migrations[] = {
     /* Keys to the gateway. name is the user's at the time of issue. Secrets are never stored. */
     "CREATE TABLE s3_keys (user INTEGER PRIMARY KEY, name TEXT NOT NULL,"
     "  access_key TEXT NOT NULL UNIQUE, created INTEGER NOT NULL);",
+
+    "ALTER TABLE drives ADD COLUMN output_dirty INTEGER NOT NULL DEFAULT 0;"
+    "ALTER TABLE drives ADD COLUMN output_reserve INTEGER NOT NULL DEFAULT 0;",
 };
 
 /* What lasts only as long as the process. */

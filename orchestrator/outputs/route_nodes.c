@@ -23,8 +23,7 @@ static uint64_t bytes_of(const json_t *drive, const char *field)
 }
 
 /* Returns whether the node has anything that reservations bear on. */
-static bool take_drives(struct stg_catalog *catalog, const struct stg_node *node,
-                        const json_t *drives)
+static bool take_drives(struct stg_catalog *catalog, struct stg_node *node, const json_t *drives)
 {
     bool concerned = false;
     for (size_t i = 0; i < json_array_size(drives); i++) {
@@ -34,7 +33,7 @@ static bool take_drives(struct stg_catalog *catalog, const struct stg_node *node
             continue;
         const struct stg_drive_outputs now = {
             .dirty_bytes = bytes_of(json, "dirty_bytes"),
-            .reserve_bytes = bytes_of(json, "reserve_bytes"),
+            .reserve_bytes = drive->outputs.reserve_bytes,
             .share_bytes = bytes_of(json, "share_bytes"),
             .wanted_bytes = bytes_of(json, "wanted_bytes"),
         };
@@ -42,6 +41,7 @@ static bool take_drives(struct stg_catalog *catalog, const struct stg_node *node
             catalog->changes |= STG_CHANGED_ROOM;
         if (now.wanted_bytes > drive->outputs.wanted_bytes)
             catalog->changes |= STG_CHANGED_WORK;
+        node->dirty |= now.dirty_bytes != drive->outputs.dirty_bytes;
         drive->outputs = now;
         concerned |= now.dirty_bytes || now.wanted_bytes || bytes_of(json, "clean_bytes");
     }

@@ -16,7 +16,8 @@ enum stg_health {
 /* Whether a node that has come into service has had its part of the data. */
 enum stg_node_share { STG_PART_GIVEN, STG_PART_DUE, STG_PART_MOVING };
 
-/* What its node last said of outputs on a drive. It is not kept in the catalog. */
+/* What its node last said of outputs on a drive. The catalog keeps the first two, or a restarted
+ * orchestrator would give that room to datasets before the node had called. */
 struct stg_drive_outputs {
     uint64_t dirty_bytes;
     uint64_t reserve_bytes; /* kept from datasets, though fewer be dirty */

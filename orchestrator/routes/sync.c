@@ -51,10 +51,12 @@ static void update_drive(struct stg_catalog *catalog, struct stg_node *node, con
     }
     uint64_t capacity_bytes = STG_MAX(stg_json_int(json, "capacity_bytes"), 0);
     uint64_t used_bytes = STG_MAX(stg_json_int(json, "used_bytes"), 0);
-    if (capacity_bytes > drive->capacity_bytes)
+    uint64_t reserve_bytes = STG_MAX(stg_json_int(json, "reserve_bytes"), 0);
+    if (capacity_bytes > drive->capacity_bytes || reserve_bytes < drive->outputs.reserve_bytes)
         catalog->changes |= STG_CHANGED_ROOM;
     node->dirty |= assign(&drive->path, stg_json_string(json, "path"));
-    node->dirty |= capacity_bytes != drive->capacity_bytes || used_bytes != drive->used_bytes;
+    node->dirty |= capacity_bytes != drive->capacity_bytes || used_bytes != drive->used_bytes ||
+                   reserve_bytes != drive->outputs.reserve_bytes;
     const json_t *scrub = json_object_get(json, "scrub");
     drive->scrub = (struct stg_scrubbing){ stg_json_bool(scrub, "running"),
                                            stg_json_int(scrub, "checked_bytes"),
@@ -62,6 +64,7 @@ static void update_drive(struct stg_catalog *catalog, struct stg_node *node, con
                                            stg_json_int(scrub, "damaged_stripes") };
     drive->capacity_bytes = capacity_bytes;
     drive->used_bytes = used_bytes;
+    drive->outputs.reserve_bytes = reserve_bytes;
     if (!assign(&drive->error, stg_json_string(json, "error")))
         return;
     stg_log(drive->error ? STG_LOG_WARNING : STG_LOG_INFO, "drive %s of node %s %s%s",

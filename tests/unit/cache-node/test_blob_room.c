@@ -96,7 +96,7 @@ static void eviction_takes_the_least_recently_used_that_is_clean_and_closed(void
 static void a_writer_evicts_clean_blobs_and_waits_for_dirty_ones(void **unused)
 {
     (void)unused;
-    struct rig *rig = start("output_reserve = 25%");
+    struct rig *rig = start("");
     const struct sample *sample = sample_new(3 * STG_MIB, BLOCK);
     write_clean(rig, 1, sample);
     write_clean(rig, 2, sample);
@@ -110,7 +110,6 @@ static void a_writer_evicts_clean_blobs_and_waits_for_dirty_ones(void **unused)
     MUST_FAIL(stg_vault_grant(rig->vault, &id, 5 * STG_MIB, &state, &err), ENOSPC, "cannot fit");
     MUST_FAIL(stg_vault_grant(rig->vault, &id, 2 * STG_MIB, &state, &err), EAGAIN, "no room");
     assert_int_equal(described(rig, "wanted_bytes"), 0); /* datasets are not what is in the way */
-    assert_int_equal(described(rig, "reserve_bytes"), 2 * STG_MIB);
     make_evictable(rig, &dirty, generation);
     MUST(stg_vault_grant(rig->vault, &id, 2 * STG_MIB, &state, &err));
     assert_in_range(state.granted_bytes, 2 * STG_MIB, 3 * STG_MIB);
