@@ -5,6 +5,7 @@
 
 #define AWAIT_MS 1000
 #define FORGET_MS 3000 /* a writer that has not asked again by then has stopped waiting */
+#define ROUND_MS 15000 /* unless it is asking up to eight nodes in turn, for AWAIT_MS each */
 #define ROOM_REMEDY                                                                                \
     "see `shardstage status` for what holds up the uploads, or raise cache.output_share"
 
@@ -100,10 +101,10 @@ int stg_vault_admit_blob(struct stg_vault *vault, struct stg_error *err)
 static void note_refusal(struct stg_vault *vault, struct stg_depot *depot, uint64_t wanted_bytes)
 {
     int64_t now_ms = stg_now_ms();
-    if (now_ms - depot->refused_ms > FORGET_MS) {
+    if (now_ms - depot->refused_ms > ROUND_MS)
         depot->starved_since_ms = now_ms;
+    if (now_ms - depot->refused_ms > FORGET_MS)
         depot->wanted_bytes = 0;
-    }
     depot->refused_ms = now_ms;
     if (wanted_bytes > depot->wanted_bytes) {
         depot->wanted_bytes = wanted_bytes;

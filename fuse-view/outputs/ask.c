@@ -177,7 +177,7 @@ static bool goes_on(struct stg_line *line, int rc)
             return stale || (line->patient && stg_call_pause(call));
     }
     /* The node has waited for room, and says ENOSPC once it is time to stop. */
-    if (rc == -EAGAIN && !stg_call_abandoned(call)) {
+    if (rc == -EAGAIN && !line->brief && !stg_call_abandoned(call)) {
         stg_call_progress(call);
         return true;
     }

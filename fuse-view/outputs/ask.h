@@ -36,6 +36,7 @@ struct stg_line {
     const char *address;
     int timeout_ms;
     bool patient;
+    bool brief; /* ends with EAGAIN if the node has no room yet */
     struct stg_link *link;
     bool reused;
 };

@@ -15,11 +15,11 @@ static bool is_among(const char *name, const char *const *names, size_t count)
     return false;
 }
 
-static const char *rack_of(const struct stg_namespace *names, const char *name)
+static const struct stg_known_node *node_named(const struct stg_namespace *names, const char *name)
 {
     for (size_t i = 0; name && i < names->node_count; i++) {
         if (strcmp(names->nodes[i].name, name) == 0)
-            return names->nodes[i].rack;
+            return &names->nodes[i];
     }
     return NULL;
 }
@@ -27,7 +27,8 @@ static const char *rack_of(const struct stg_namespace *names, const char *name)
 const struct stg_known_node *stg_copies_choose(const struct stg_namespace *names,
                                                const struct stg_choice *choice)
 {
-    const char *rack = rack_of(names, choice->holder);
+    const struct stg_known_node *holder = node_named(names, choice->holder);
+    const char *rack = holder ? holder->rack : NULL;
     uint64_t seed = stg_crc32c(0, choice->blob.bytes, STG_ID_BYTES);
     const struct stg_known_node *best = NULL;
     uint64_t best_score = 0;
@@ -52,6 +53,24 @@ static bool proceeds(void *call, uint32_t bytes)
 {
     (void)bytes;
     return !stg_call_abandoned(call);
+}
+
+struct addressee {
+    struct stg_call *call;
+    const char *node;
+};
+
+/* A node that syncs a large file is silent for minutes. Its heartbeat tells it from one that hangs
+ * or has lost power. */
+static bool gives_up(void *context, int64_t silent_ms)
+{
+    const struct addressee *to = context;
+    const struct stg_outputs *outputs = to->call->outputs;
+    if (silent_ms < outputs->config->view.node_timeout_ms)
+        return false;
+    STG_AUTO_NAMESPACE struct stg_namespace *names = stg_mirror_namespace(outputs->view->mirror);
+    const struct stg_known_node *node = node_named(names, to->node);
+    return !node || !node->up || stg_call_abandoned(to->call);
 }
 
 /* The node's own record if it has one, else one that holds nothing of this generation. */
@@ -88,12 +107,16 @@ static int push(struct stg_call *call, const struct stg_shipment *shipment,
         .proceed = proceeds,
         .context = call,
     };
-    struct stg_line line = { .call = call,
-                             .address = node->address,
-                             .timeout_ms = STG_SYNC_TIMEOUT_MS };
+    struct stg_line line = {
+        .call = call, .address = node->address, .timeout_ms = STG_SYNC_TIMEOUT_MS, .brief = true
+    };
+    struct addressee addressee = { call, node->name };
     int rc = 0;
-    while (stg_line_next(&line, &rc))
+    while (stg_line_next(&line, &rc)) {
+        stg_link_on_silence(line.link, gives_up, &addressee);
         rc = stg_blob_push(line.link, &request, shipment->fd, &call->err);
+        stg_link_on_silence(line.link, NULL, NULL);
+    }
     STG_HOLD(&outputs->lock);
     if (rc < 0) {
         copy->same_bytes = STG_MIN(copy->same_bytes, before.same_bytes);
@@ -110,7 +133,32 @@ static void add_holder(struct stg_choice *choice, const char *name, uint32_t *he
     ++*held;
 }
 
-/* Asks each node at most once, and leaves the most telling failure in call->err. */
+/* Which node to ask next: every new one before those that had no room yet, and those in turn. */
+struct round {
+    size_t asked;
+    const struct stg_known_node *crowded[STG_TRIES_MAX];
+    size_t crowded_count;
+};
+
+static const struct stg_known_node *next_node(const struct stg_namespace *names,
+                                              struct stg_choice *choice, struct round *round)
+{
+    const struct stg_known_node *node =
+        round->asked < STG_TRIES_MAX ? stg_copies_choose(names, choice) : NULL;
+    if (node) {
+        round->asked++;
+        choice->tried[choice->tried_count++] = node->name;
+    } else if (round->crowded_count > 0) {
+        node = round->crowded[0];
+        round->crowded_count--;
+        for (size_t i = 0; i < round->crowded_count; i++)
+            round->crowded[i] = round->crowded[i + 1];
+    }
+    return node;
+}
+
+/* A node with no room is asked until it says ENOSPC, and any other once. Leaves the most telling
+ * failure in call->err. */
 static int try_nodes(struct stg_call *call, const struct stg_shipment *shipment, bool at_home,
                      uint32_t wanted)
 {
@@ -132,15 +180,17 @@ static int try_nodes(struct stg_call *call, const struct stg_shipment *shipment,
     }
     struct stg_error cause = { .code = EIO, .cause = "there is no such node" };
     const struct stg_known_node *node;
-    for (int i = 0;
-         held < wanted && i < STG_TRIES_MAX && (node = stg_copies_choose(names, &choice)); i++) {
-        if (push(call, shipment, node) == 0) {
-            add_holder(&choice, node->name, &held);
-            continue;
-        }
-        choice.tried[choice.tried_count++] = node->name;
-        if (cause.code != ENOSPC)
+    for (struct round round = { 0 }; held < wanted && (node = next_node(names, &choice, &round));) {
+        int rc = push(call, shipment, node);
+        if (rc == 0) {
+            choice.holder = node->name;
+            held++;
+        } else if (rc == -EAGAIN && !stg_call_abandoned(call)) {
+            stg_call_progress(call);
+            round.crowded[round.crowded_count++] = node;
+        } else if (cause.code != ENOSPC) {
             cause = call->err;
+        }
     }
     if (held >= wanted)
         return 0;

@@ -42,6 +42,12 @@ STG_DEFINE_AUTO(struct stg_link *, stg_link_close)
 
 /* How long later calls wait with no byte moving before ETIMEDOUT; at first, as for connecting. */
 void stg_link_set_timeout(struct stg_link *link, int timeout_ms);
+
+/* Has later calls ask gives_up, a few times a second while no byte moves, whether to end with
+ * ECANCELED before the timeout. NULL ends that. */
+typedef bool stg_link_gives_up(void *context, int64_t silent_ms);
+void stg_link_on_silence(struct stg_link *link, stg_link_gives_up *gives_up, void *context);
+
 bool stg_link_broken(const struct stg_link *link);
 void stg_link_interrupt(struct stg_link *link); /* breaks it, from any thread */
 

@@ -16,12 +16,15 @@
 #define NODE_REMEDY "see `shardstage nodes` and that node's log"
 #define WATCH_US 100
 #define UNWATCHED_REPLIES 32
+#define SILENCE_STEP_MS 250
 
 struct stg_link {
     int fd;
     char *address;
     atomic_int timeout_ms;
     atomic_bool broken;
+    stg_link_gives_up *gives_up;
+    void *context;
     /* The receiver's. Headers come through ahead, so that a small reply takes one system call. */
     int passed_fd;
     unsigned unwatched; /* replies to sleep for, since one came late */
@@ -41,6 +44,8 @@ static int lost(struct stg_link *link, int code, struct stg_error *err)
 {
     if (code == ETIMEDOUT || code == EAGAIN) {
         stg_error_set(err, ETIMEDOUT, NODE_REMEDY, "no answer for %d ms", link->timeout_ms);
+    } else if (code == ECANCELED) {
+        stg_error_set(err, ECANCELED, NODE_REMEDY, "it has stopped answering");
     } else {
         stg_error_set(err, code, NODE_REMEDY, "the connection was lost: %m");
         err->code = EHOSTUNREACH;
@@ -59,6 +64,34 @@ static int send_frame(struct stg_link *link, const struct stg_writer *frame, str
     return stg_link_send(link, frame->buf, frame->pos, false, err);
 }
 
+/* For a link whose owner has a say while it is silent. */
+static int await_socket(struct stg_link *link, short events)
+{
+    struct pollfd socket = { .fd = link->fd, .events = events };
+    int64_t began_ms = stg_now_ms();
+    while (poll(&socket, 1, STG_MIN(SILENCE_STEP_MS, link->timeout_ms)) <= 0) {
+        int64_t silent_ms = stg_now_ms() - began_ms;
+        if (silent_ms >= link->timeout_ms)
+            return -ETIMEDOUT;
+        if (link->gives_up(link->context, silent_ms))
+            return -ECANCELED;
+    }
+    return 0;
+}
+
+static int send_in_steps(struct stg_link *link, const uint8_t *bytes, size_t size, bool more)
+{
+    int flags = MSG_NOSIGNAL | MSG_DONTWAIT | (more ? MSG_MORE : 0);
+    for (size_t done = 0; done < size;) {
+        ssize_t sent = TEMP_FAILURE_RETRY(send(link->fd, bytes + done, size - done, flags));
+        int rc = sent >= 0 ? 0 : errno == EAGAIN ? await_socket(link, POLLOUT) : -errno;
+        if (rc < 0)
+            return rc;
+        done += STG_MAX(sent, 0);
+    }
+    return 0;
+}
+
 /* Receives up to size bytes into out, and what follows them into the empty look-ahead. */
 static ssize_t receive_some(struct stg_link *link, uint8_t *out, size_t size)
 {
@@ -68,6 +101,9 @@ static ssize_t receive_some(struct stg_link *link, uint8_t *out, size_t size)
                               .msg_iovlen = 2,
                               .msg_control = control,
                               .msg_controllen = CMSG_LEN(sizeof(int)) };
+    int rc = link->gives_up ? await_socket(link, POLLIN) : 0;
+    if (rc < 0)
+        return rc;
     ssize_t got = TEMP_FAILURE_RETRY(recvmsg(link->fd, &message, MSG_CMSG_CLOEXEC));
     if (got <= 0)
         return got < 0 ? -errno : -ECONNRESET;
@@ -182,6 +218,12 @@ void stg_link_set_timeout(struct stg_link *link, int timeout_ms)
 {
     if (atomic_exchange(&link->timeout_ms, timeout_ms) != timeout_ms || timeout_ms == 0)
         stg_wire_set_timeout(link->fd, timeout_ms);
+}
+
+void stg_link_on_silence(struct stg_link *link, stg_link_gives_up *gives_up, void *context)
+{
+    link->gives_up = gives_up;
+    link->context = context;
 }
 
 bool stg_link_broken(const struct stg_link *link)
@@ -305,7 +347,8 @@ int stg_link_receive_read(struct stg_link *link, const struct stg_link_read *rea
 int stg_link_send(struct stg_link *link, const void *bytes, size_t size, bool more,
                   struct stg_error *err)
 {
-    int rc = stg_wire_send(link->fd, bytes, size, -1, more);
+    int rc = link->gives_up ? send_in_steps(link, bytes, size, more)
+                            : stg_wire_send(link->fd, bytes, size, -1, more);
     return rc < 0 ? lost(link, -rc, err) : 0;
 }
 

@@ -1,8 +1,9 @@
 """The room that outputs have on a drive, and which node takes a second copy."""
 
+import contextlib
 import os
 import random
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
@@ -55,7 +56,9 @@ def test_a_restarted_orchestrator_gives_datasets_no_room_that_outputs_have(progr
         output = Output(site, site.bucket)
         with site.proxy.withheld(is_put):
             write_synced(output.on("n1") / "model", MODEL + MODEL)
-            wait_until(lambda: any(map(is_put, site.proxy.requests)), "the node to have told of the file")
+            wait_until(
+                lambda: any(map(is_put, site.proxy.requests)), "the node to have told of the file"
+            )
             with site.frozen("cache-n1"):
                 restart_orchestrator(site)
                 site.run("pin", "over-dirty", "--no-wait", expect=NO_SPACE)
@@ -63,15 +66,17 @@ def test_a_restarted_orchestrator_gives_datasets_no_room_that_outputs_have(progr
         wait_until(lambda: site.run("pin", "over-dirty", expect=None).returncode == 0, "the room")
 
 
-def synced_in_time(site, fd):
-    pool = ThreadPoolExecutor(1)
-    try:
-        pool.submit(os.fsync, fd).result(PATIENCE_S)
-    except TimeoutError:
-        site.kill("fuse-n1")  # or the thread would never end
-        raise
-    finally:
-        pool.shutdown()
+@contextlib.contextmanager
+def syncing(site, fd):
+    """Starts an fsync, which must succeed soon after the block."""
+    with ThreadPoolExecutor(1) as pool:
+        sync = pool.submit(os.fsync, fd)
+        try:
+            yield sync
+            sync.result(PATIENCE_S)
+        finally:
+            if not sync.done():
+                site.kill("fuse-n1")  # or the thread would never end
 
 
 def copies_on(site, host, size):
@@ -86,13 +91,13 @@ def test_fsync_leaves_a_node_that_hangs_for_another(site):
         assert copies_on(site, "n2", 1001) == 1
 
         os.write(fd, MODEL[1001:2002])
-        with site.frozen("cache-n2"):
-            synced_in_time(site, fd)
+        with site.frozen("cache-n2"), syncing(site, fd):
+            pass
         assert copies_on(site, "n3", 2002) == 1
     assert output.flushed() == {"log": MODEL[:2002]}
 
 
-def test_fsync_waits_for_no_full_node_while_another_has_room(site):
+def test_fsync_waits_for_a_full_node_only_if_no_other_has_room(site):
     source = site.bucket.put_all("set/", {"a": bytes(7 * MIB)})
     site.run("add", "set", source, "--layout", "mirrored")
     site.run("pin", "set")
@@ -101,6 +106,14 @@ def test_fsync_waits_for_no_full_node_while_another_has_room(site):
 
     with opened(output.on("n1") / "model") as fd:
         os.write(fd, MODEL)
-        synced_in_time(site, fd)
+        with syncing(site, fd):
+            pass
         assert [copies_on(site, host, len(MODEL)) for host in site.nodes] == [1, 0, 1]
-    assert output.flushed() == {"model": MODEL}
+
+        os.write(fd, b"!")
+        with site.frozen("cache-n3"), syncing(site, fd) as sync:
+            site.wait_for_nodes("down", "n3")
+            assert not wait([sync], 3).done
+            site.run("unpin", "set")
+        assert copies_on(site, "n2", len(MODEL) + 1) == 1
+    assert output.flushed() == {"model": MODEL + b"!"}
