@@ -46,7 +46,7 @@ char *stg_gw_endpoint(const struct stg_config *config, int listen_fd)
     int port = 0;
     struct stg_error ignored; /* it has just been listened on */
     stg_address_split(config->gateway.listen, host, &port, &ignored);
-    bool everywhere = strcmp(host, "0.0.0.0") == 0 || strcmp(host, "::") == 0;
+    bool everywhere = stg_socket_host(listen_fd).anywhere;
     STG_AUTO_FREE char *address =
         stg_address_join(everywhere ? config->name : host, stg_socket_port(listen_fd));
     return stg_format("%s://%s", config->gateway.tls_cert_file ? "https" : "http", address);
