@@ -13,6 +13,7 @@
 #include <string.h>
 
 #define PROTOCOL 1
+#define DIRTY_STEPS 128 /* of a drive; saving each smaller change would cost the catalog a sync */
 #define HOLD_MAX_MS 10000
 #define RECHECK_MS 250 /* for a change of reservations, while the node has clean blobs to evict */
 #define ITEMS_MAX 8192
@@ -41,7 +42,8 @@ static bool take_drives(struct stg_catalog *catalog, struct stg_node *node, cons
             catalog->changes |= STG_CHANGED_ROOM;
         if (now.wanted_bytes > drive->outputs.wanted_bytes)
             catalog->changes |= STG_CHANGED_WORK;
-        node->dirty |= now.dirty_bytes != drive->outputs.dirty_bytes;
+        uint64_t step_bytes = drive->capacity_bytes / DIRTY_STEPS + 1;
+        node->dirty |= now.dirty_bytes / step_bytes != drive->outputs.dirty_bytes / step_bytes;
         drive->outputs = now;
         concerned |= now.dirty_bytes || now.wanted_bytes || bytes_of(json, "clean_bytes");
     }
