@@ -116,7 +116,7 @@ static void start(void)
     STG_AUTO(stg_config_releasep)
     struct stg_config *config = config_of(
         "[cluster]\nrun_dir = ^\n[orchestrator]\nstate_dir = ^/state\noutput_settle = 0s\n"
-        "node_timeout = 1h\n"
+        "node_timeout = 1h\ndashboard_listen = 127.0.0.1:0\n"
         "[slurm]\npoll = 0s\n[store default]\nroot = ^/store\nallow = * ^/store/\n"
         "allow_write = * ^/store/\n"
         "[quota *]\nbytes = 1G\n",

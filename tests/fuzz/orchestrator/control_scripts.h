@@ -5,7 +5,7 @@
 #define SYNC(node, more) \
     "POST /v1/nodes/" node "/sync {'protocol':1,'boot':1,'session':1,'address':'" node ":1'," \
     "'host':'" node "','rack':'a','room':64,'room_bytes':1073741824,'drives':[{'id':'" node "'," \
-    "'path':'/d','capacity_bytes':1073741824,'used_bytes':0}]," more "}\n"
+    "'path':'/d','capacity_bytes':1073741824,'used_bytes':0,'reserve_bytes':1}]," more "}\n"
 #define BLOBS(node, more) \
     "POST /v1/nodes/" node "/outputs {'protocol':1,'boot':1,'session':1,'drives':[{'id':'" node \
     "','dirty_bytes':9,'clean_bytes':0,'wanted_bytes':0,'share_bytes':500000}]," more "}\n"
@@ -74,6 +74,18 @@ static const char *const scripts[] = {
 
     "person PUT /v1/datasets/set/leases/j {'partial':false}\n"
     "person DELETE /v1/datasets/set/leases/j",
+
+    "POST /v1/gateways/g1/report {'endpoint':'http://g1:1','open':['<uid>'],'used':[],"
+        "'traffic':{'age_ms':1,'read_bytes':1}}\n"
+    "person POST /v1/s3-credentials {'rotate':true,'host':'g1'}\n"
+    "GET /v1/namespace\n"
+    "POST /v1/s3-credentials/revoke {'user':'root'}\n"
+    "POST /v1/gateways/g1/report {'leaving':true}",
+
+    SYNC("n1", "'traffic':{'age_ms':9,'staged_bytes':1,'served_bytes':2,'uploaded_bytes':3}")
+    "person GET /v1/overview?match=s&offset=0&span_s=3600\n"
+    "person POST /v1/dashboard/links {'for_ms':1000}\n"
+    "person DELETE /v1/dashboard/links",
 
     "POST /v1/jobs/check {'request':'dataset=set','user':7,'group':7}\n"
     "PUT /v1/jobs/12 {'request':'dataset=set output=runs/12 wait=1h','user':0,'running':true,"
