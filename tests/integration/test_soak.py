@@ -9,7 +9,7 @@ from subprocess import PIPE
 import pytest
 
 from soak import calls, leaks, levels, plan
-from soak.datasets import CACHE_ONLY, Library, Reader
+from soak.datasets import CACHE_ONLY, Library, Reader, check_reserve
 from soak.record import Broken, Record
 from soak.writers import Writer
 from support.shards import KIB, MIB, flipped, random_files
@@ -123,6 +123,12 @@ def test_a_refused_write_fails_the_run_unless_a_fault_explains_it(scratch):
         writer.create()
     with outage(record, "fill", "disk-n1"):
         assert writer.create() in writer.doubtful
+
+
+def test_datasets_in_the_room_of_outputs_are_found():
+    check_reserve([{"capacity_bytes": 100, "reserved_bytes": 70}])
+    with pytest.raises(Broken, match="room of outputs"):
+        check_reserve([{"capacity_bytes": 100, "reserved_bytes": 71}])
 
 
 def test_a_leaked_lease_and_leaked_space_are_found(cluster, store):

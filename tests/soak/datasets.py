@@ -14,6 +14,7 @@ from support.shards import KIB, MIB
 from support.waiting import wait_until
 
 from . import calls
+from .lab import RESERVE_PERCENT
 from .record import Broken
 
 # name: (files, the largest size, options). Together they do not fit in the cache.
@@ -76,6 +77,12 @@ def excuse_for_read(span, host, name, in_store, seen):
     return None if in_store else "replaced in the store"
 
 
+def check_reserve(nodes):
+    for node in nodes:
+        if node["reserved_bytes"] * 100 > node["capacity_bytes"] * (100 - RESERVE_PERCENT):
+            raise Broken(f"datasets were given the room of outputs: {node}")
+
+
 class Reader:
     pause_s = 0.15
 
@@ -136,7 +143,7 @@ class Curator:
 
     def step(self):
         actions = [self._pin, self._unpin, self._evict, self._evict, self._stage, self._refresh]
-        actions += [self._pin, self._lease, self._rearrange]
+        actions += [self._pin, self._lease, self._rearrange, self._survey]
         self._chance.choice(actions)(self._chance.choice(CHANGING))
 
     def _command(self, *arguments, also=(), **options):
@@ -145,6 +152,12 @@ class Curator:
             raise Broken(f"{arguments} exited {result.returncode}: {result.stderr}")
         self._record.count(f"commands: {arguments[0]}" if result.returncode == 0 else "refusals")
         return result
+
+    def _survey(self, _):
+        result = self._command("nodes", "--json")
+        if result.returncode == 0:
+            nodes = json.loads(result.stdout)
+            check_reserve(node for node in nodes if node["capacity_bytes"])
 
     def _pin(self, name):
         self._command("pin", name, "--no-wait", *self._chance.choice([(), ("--partial",)]))

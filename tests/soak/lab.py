@@ -15,12 +15,13 @@ from support.site import Site
 from .plan import NODES, VIEW_DAEMONS, VIEWS
 
 DRIVE, VOLUME = "40M", "64M"
+RESERVE_PERCENT = 30
 SLOW_STORE_BYTES_PER_S = 500_000
 SETTINGS = {
     "orchestrator.node_timeout": "2s",
     "orchestrator.rebuild_delay": "1s",
     "orchestrator.output_settle": "300ms",
-    "cache.output_reserve": "30%",
+    "cache.output_reserve": f"{RESERVE_PERCENT}%",
     # The least, so that these pools are full before the levels are compared.
     "cache.memory": "16M",
     "view.memory": "16M",

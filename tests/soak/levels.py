@@ -12,20 +12,37 @@ from .record import Broken
 
 # How far the floor may rise, since pools of buffers and connections fill slowly.
 SLACK = {"bytes of memory": 8 * MIB, "descriptors": 12}
+SERVED = (7470, 7471)
 FEWEST_SAMPLES = 360  # three minutes; in a shorter life the pools are still filling
+
+
+def descriptors(pid):
+    """A count for each kind: the port that a TCP socket leads to or from, "file", "pipe" and so on."""
+    ports = {}
+    for line in Path(f"/proc/{pid}/net/tcp").read_text().splitlines()[1:]:
+        _, own, other, *rest = line.split()
+        own, other = (int(address.rpartition(":")[2], 16) for address in (own, other))
+        ports[f"socket:[{rest[6]}]"] = f"tcp on {own}" if own in SERVED else f"tcp to {other}"
+    kinds = collections.Counter()
+    for link in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            target = os.readlink(link)
+            kinds[ports.get(target, "file" if target[0] == "/" else target.partition(":")[0])] += 1
+    return kinds
 
 
 def measure(pid):
     status = Path(f"/proc/{pid}/status").read_text()
     kib = sum(map(int, re.findall(r"(?:RssAnon|VmSwap):\s*(\d+)", status)))
-    return {"bytes of memory": kib * 1024, "descriptors": len(os.listdir(f"/proc/{pid}/fd"))}
+    kinds = descriptors(pid)
+    return {"bytes of memory": kib * 1024, "descriptors": kinds.total(), "kinds": kinds}
 
 
 def floors(samples, what):
-    """The least in the second quarter of a life and in the last. Load lifts only the peaks."""
+    """The least sample of a life's second quarter, and of its last. Load lifts only the peaks."""
     quarter = len(samples) // 4
     parts = samples[quarter : 2 * quarter], samples[-quarter:]
-    return [min(sample[what] for sample in part) for part in parts]
+    return [min(part, key=lambda sample: sample[what]) for part in parts]
 
 
 class Levels:
@@ -49,9 +66,13 @@ class Levels:
         for name, samples in sorted(longest.items()):
             if len(samples) < FEWEST_SAMPLES:
                 continue
-            found = {what: floors(samples, what) for what in SLACK}
+            found = {what: [sample[what] for sample in floors(samples, what)] for what in SLACK}
             changes = ", ".join(f"{a:,} to {b:,} {what}" for what, (a, b) in found.items())
-            lines.append(f"{name}, over {len(samples)} samples: {changes}")
+            early, late = (sample["kinds"] for sample in floors(samples, "descriptors"))
+            more = "".join(
+                f", {count} more: {kind}" for kind, count in (late - early).most_common()
+            )
+            lines.append(f"{name}, over {len(samples)} samples: {changes}{more}")
             if any(late - early > SLACK[what] for what, (early, late) in found.items()):
                 raise Broken(f"not level: {lines[-1]}")
         return lines
