@@ -17,7 +17,7 @@ FEWEST_SAMPLES = 360  # three minutes; in a shorter life the pools are still fil
 
 
 def descriptors(pid):
-    """A count for each kind: the port that a TCP socket leads to or from, "file", "pipe" and so on."""
+    """A count for each kind: TCP sockets by their port, files, pipes and so on."""
     ports = {}
     for line in Path(f"/proc/{pid}/net/tcp").read_text().splitlines()[1:]:
         _, own, other, *rest = line.split()
