@@ -130,10 +130,7 @@ static int settle(struct stg_vault *vault, struct stg_blob *blob, struct stg_err
     blob->record.writing |= verdict == WRITTEN;
     blob->granted_bytes = blob->record.writing ? size : 0;
     stg_blob_account(vault, blob);
-    close(stg_take_fd(&fd));
-    blob->seen_unused = true; /* so that the first report has no writer that has gone */
-    if (blob->record.writing)
-        stg_blob_watch(vault, blob);
+    blob->seen_unused = true; /* so that the first look finds out a writer that has gone */
     return 0;
 }
 

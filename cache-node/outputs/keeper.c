@@ -14,17 +14,6 @@ static void forget_all(struct stg_vault *vault, struct stg_depot *depot)
     }
 }
 
-static void watch_writers(struct stg_vault *vault, struct stg_depot *depot)
-{
-    struct stg_blob_queue *writing = &depot->lists[STG_WRITING];
-    for (size_t left = STG_MIN(depot->writers, WATCHED_MAX); left > 0; left--) {
-        struct stg_blob *blob = TAILQ_FIRST(writing);
-        TAILQ_REMOVE(writing, blob, link);
-        TAILQ_INSERT_TAIL(writing, blob, link);
-        stg_blob_watch(vault, blob);
-    }
-}
-
 static void look_after(struct stg_vault *vault, struct stg_depot *depot, bool watch)
 {
     struct stg_error err;
@@ -33,7 +22,7 @@ static void look_after(struct stg_vault *vault, struct stg_depot *depot, bool wa
     if (depot->drive->failed || !depot->journal)
         return;
     if (watch)
-        watch_writers(vault, depot);
+        stg_depot_watch(vault, depot, WATCHED_MAX);
     if (depot->clean_bytes > 0)
         stg_depot_make_room(vault, depot, 0, true);
     stg_depot_check(depot, stg_journal_fold(depot->journal, &err), &err);

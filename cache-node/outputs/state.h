@@ -156,8 +156,9 @@ int stg_depot_await_room(struct stg_vault *vault, struct stg_depot *depot, uint6
 int stg_vault_admit_blob(struct stg_vault *vault, struct stg_error *err);
 
 /* writing.c */
-/* Ends the writing of a blob that has no writer left. The blob may be gone afterwards. */
-void stg_blob_watch(struct stg_vault *vault, struct stg_blob *blob);
+/* Looks at up to `most` blobs that are being written, in turn, and ends the writing of those that
+ * have no writer left. */
+void stg_depot_watch(struct stg_vault *vault, struct stg_depot *depot, size_t most);
 /* Syncs the blob as it is now, and lets go of the lock meanwhile. fd is its file. */
 int stg_blob_sync(struct stg_vault *vault, struct stg_blob *blob, int fd, struct stg_error *err);
 

@@ -50,6 +50,11 @@ static int load(struct stg_vault *vault, const struct stg_drive_list *drives, st
         if (drives->items[i].size_bytes == 0) /* half of what would be free with no cache */
             depot->drive->capacity_bytes += (depot->dirty_bytes + depot->clean_bytes) / 2;
     }
+    /* Only now, or a new generation would let a stale blob win over its twin on a later drive. */
+    for (size_t i = 0; i < vault->depot_count; i++) {
+        if (!vault->depots[i].drive->failed)
+            stg_depot_watch(vault, &vault->depots[i], SIZE_MAX);
+    }
     return 0;
 }
 

@@ -157,7 +157,7 @@ static int take_stock(struct stg_vault *vault, struct stg_blob *blob, int fd, bo
     return stg_blob_save(vault, blob, &record, NULL, err);
 }
 
-void stg_blob_watch(struct stg_vault *vault, struct stg_blob *blob)
+static void watch(struct stg_vault *vault, struct stg_blob *blob)
 {
     struct stg_error err;
     STG_AUTO_CLOSE int fd = stg_blob_open(vault, blob, O_RDONLY, &err);
@@ -168,6 +168,17 @@ void stg_blob_watch(struct stg_vault *vault, struct stg_blob *blob)
         take_stock(vault, blob, fd, !blob->released, false, true, &err);
     else
         blob->seen_unused = true;
+}
+
+void stg_depot_watch(struct stg_vault *vault, struct stg_depot *depot, size_t most)
+{
+    struct stg_blob_queue *writing = &depot->lists[STG_WRITING];
+    for (size_t left = STG_MIN(depot->writers, most); left > 0; left--) {
+        struct stg_blob *blob = TAILQ_FIRST(writing);
+        TAILQ_REMOVE(writing, blob, link);
+        TAILQ_INSERT_TAIL(writing, blob, link);
+        watch(vault, blob);
+    }
 }
 
 static int sync_unlocked(struct stg_vault *vault, struct stg_depot *depot, int fd, bool name,

@@ -249,6 +249,28 @@ static void a_push_sends_only_what_is_lacking_and_replaces_nothing_until_it_is_w
     rig_stop(rig);
 }
 
+static void a_drive_that_returns_does_not_undo_what_was_written_without_it(void **unused)
+{
+    (void)unused;
+    struct rig *rig = rig_start("n", "16M", "");
+    struct stg_blob_state state;
+    int fd = MUST(stg_vault_create(rig->vault, &one, 0, blob_label("a"), &state, &err));
+    MUST(stg_write_all(fd, "stale", 5));
+    MUST(stg_vault_publish(rig->vault, &one, STG_BLOB_SYNC, &state, &err));
+    struct stg_drive *drive = &rig->shelf.drives[0];
+    assert_string_equal(stg_json_string(blob_report(rig->vault, 1), "drive"), drive->id.text);
+    stg_drive_blame(drive, EIO, "write", &(struct stg_error){ 0 });
+    close(fd);
+    AWAIT(stg_vault_size(rig->vault, &one) == 0);
+    const struct sample *sample = sample_new(1000, BLOCK);
+    AUTO_LINK link = rig_connect(rig, false);
+    MUST(PUSH(false, .generation = state.generation + 1, .size = 1000));
+    rig_stop(rig);
+    rig = rig_start("n", "16M", "");
+    assert_true(blob_holds(rig->vault, 1, sample->bytes, 1000));
+    rig_stop(rig);
+}
+
 static void a_read_that_names_an_object_restores_all_of_it(void **unused)
 {
     (void)unused;
@@ -316,6 +338,7 @@ int main(void)
         SCRATCH_TEST(an_order_that_crossed_a_rename_does_not_undo_it),
         SCRATCH_TEST(another_host_can_read_a_blob_but_not_open_it),
         SCRATCH_TEST(a_push_sends_only_what_is_lacking_and_replaces_nothing_until_it_is_whole),
+        SCRATCH_TEST(a_drive_that_returns_does_not_undo_what_was_written_without_it),
         SCRATCH_TEST(a_read_that_names_an_object_restores_all_of_it),
         SCRATCH_TEST(a_mangled_call_is_refused_or_decodes_to_what_encodes_it),
     };
