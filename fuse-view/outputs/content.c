@@ -21,6 +21,7 @@ struct opened {
     uint64_t granted_bytes;
     bool draft;
     bool changed;
+    bool mapped; /* perhaps, by an earlier writer */
 };
 
 static void clear_opened(struct opened *opened)
@@ -116,8 +117,8 @@ static struct stg_blob_label label_of(const struct stg_call *call)
     return call->file->label;
 }
 
-static void open_in_place(struct stg_call *call, const struct stg_content *content,
-                          struct opened *out)
+static void reopen_on_node(struct stg_call *call, const struct stg_content *content,
+                           struct opened *out)
 {
     const struct stg_blob_label label = label_of(call);
     struct stg_blob_state state = { 0 };
@@ -129,12 +130,23 @@ static void open_in_place(struct stg_call *call, const struct stg_content *conte
     out->home = STG_HOME_NODE;
     out->content = (struct stg_content){ content->blob, content->generation, state.size };
     out->granted_bytes = state.granted_bytes;
-    if (out->fd >= 0)
-        return;
-    out->home = STG_HOME_SPOOL;
-    out->content = *content;
-    out->granted_bytes = UINT64_MAX;
-    out->fd = stg_spool_reopen(call, &out->content, &out->changed);
+    out->mapped = state.generation > content->generation;
+}
+
+/* What the spool has not sent comes first: handed over later, it would undo writes on the node. */
+static void open_in_place(struct stg_call *call, const struct stg_content *content,
+                          struct opened *out)
+{
+    struct opened spooled = { .home = STG_HOME_SPOOL,
+                              .content = *content,
+                              .granted_bytes = UINT64_MAX };
+    spooled.fd = stg_spool_reopen(call, &spooled.content, &spooled.changed);
+    if (!spooled.changed)
+        reopen_on_node(call, content, out);
+    if (out->fd < 0)
+        *out = spooled;
+    else
+        clear_opened(&spooled);
 }
 
 /* The spool takes over when the node is away, as it does on a host that has none. */
@@ -229,7 +241,8 @@ static int take_over(struct stg_call *call, struct opened *opened)
     file->granted_bytes = opened->granted_bytes;
     file->draft = opened->draft;
     file->changed = opened->changed;
-    if (opened->draft)
+    file->mapped = opened->mapped;
+    if (opened->draft || opened->changed)
         memset(file->copies, 0, sizeof file->copies);
     pthread_mutex_unlock(&call->outputs->lock);
     stg_file_keep(call, false, local->read_fd);

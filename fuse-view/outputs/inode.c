@@ -59,6 +59,15 @@ void stg_inode_hear(struct stg_call *call, struct stg_inode *inode, const struct
     apply(outputs, inode, verdict);
 }
 
+/* A file that is removed under a lease stays in the catalog. One that is missing may have been
+ * forgotten by a restored catalog, so what is written to it must still be kept. */
+void stg_inode_hear_gone(struct stg_outputs *outputs, struct stg_inode *inode)
+{
+    const struct stg_file *file = stg_ledger_find(outputs->ledger, STG_FILES, inode->file);
+    if (!file || !file->leased)
+        inode->attr.nlink = 0;
+}
+
 static struct stg_inode *count_lookup(struct stg_call *call, uint64_t ino)
 {
     STG_HOLD(&call->outputs->lock);

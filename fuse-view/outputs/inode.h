@@ -10,6 +10,8 @@
 
 /* Records an answer that has just come. Retires the inode if it is open with other content. */
 void stg_inode_hear(struct stg_call *call, struct stg_inode *inode, const struct stg_attr *attr);
+/* The same for an answer of ESTALE. Under the lock. */
+void stg_inode_hear_gone(struct stg_outputs *outputs, struct stg_inode *inode);
 
 /* Finds or makes the node id for an answer, and counts one lookup of it. NULL if there are too
  * many. */

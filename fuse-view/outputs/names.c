@@ -112,7 +112,7 @@ static int serve_getattr(struct stg_call *call)
         stg_inode_hear(call, call->inode, &attr);
     } else if (rc == -ESTALE) {
         STG_HOLD(&call->outputs->lock);
-        call->inode->attr.nlink = 0;
+        stg_inode_hear_gone(call->outputs, call->inode);
     }
     return stg_reply_attr(call);
 }

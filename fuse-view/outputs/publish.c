@@ -27,7 +27,8 @@ static void take_snapshot(struct stg_call *call, struct snapshot *out)
                       .mtime_ns = file->mtime_ns,
                       .label = file->label,
                       .copies = file->copies,
-                      .whole = file->mapped },
+                      /* With no lease, any change was made through a mapping. */
+                      .whole = file->mapped || !file->leased },
         .changed = file->changed,
         .deleted = call->inode->attr.nlink == 0,
     };
@@ -199,6 +200,6 @@ int stg_commit(struct stg_call *call, unsigned flags)
     if (file->commit.request == request)
         file->commit.request = 0;
     if (rc == -ESTALE)
-        call->inode->attr.nlink = 0;
+        stg_inode_hear_gone(call->outputs, call->inode);
     return rc == 0 || rc == -ESTALE ? 0 : stg_call_eio(call);
 }

@@ -99,10 +99,11 @@ static int change_in_catalog(struct stg_call *call)
     if (rc < 0 || (rc = tell_open_file(call, &wanted)) < 0)
         return rc;
     rc = stg_ask_attr(call, "setattr", body_of(&wanted, call->flags), STG_ASK_CHANGE, &attr, NULL);
-    if (rc == -ESTALE && call->file) { /* it is open and has no name left */
-        attr = wanted;
-        attr.nlink = 0;
-        rc = 0;
+    if (rc == -ESTALE && call->file) { /* it is open, and the catalog no longer has it */
+        stg_inode_hear(call, call->inode, &wanted);
+        STG_HOLD(&call->outputs->lock);
+        stg_inode_hear_gone(call->outputs, call->inode);
+        return 0;
     }
     if (rc == 0)
         stg_inode_hear(call, call->inode, &attr);

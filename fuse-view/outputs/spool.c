@@ -172,9 +172,13 @@ static int hand_over(struct stg_call *call, const struct note *note, struct stg_
     int rc = stg_spool_send(call, shipment, false);
     if (rc < 0)
         return rc == -ENOSPC && (known == -ESTALE || (known == 0 && attr.nlink == 0)) ? 0 : rc;
+    /* The commit of a draft would replace even what this host has saved since. The node's report
+     * does not. */
     const struct stg_commit commit = { .content = shipment->content, .synced = true };
-    stg_ask(call, "commit", stg_commit_body(call, &commit, shipment->copies, shipment->mtime_ns),
-            STG_ASK_CHANGE | STG_ASK_BRIEF, NULL);
+    if (stg_id_equal(&attr.content.blob, &commit.content.blob))
+        stg_ask(call, "commit",
+                stg_commit_body(call, &commit, shipment->copies, shipment->mtime_ns),
+                STG_ASK_CHANGE | STG_ASK_BRIEF, NULL);
     stg_log(STG_LOG_INFO, "handed %s/%s over from the spool", note->label.name, note->label.path);
     return 0;
 }
