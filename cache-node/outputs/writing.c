@@ -19,12 +19,38 @@ static bool grant(struct stg_vault *vault, struct stg_blob *blob, uint64_t size)
     return true;
 }
 
+/* Makes the file as it is now a generation, which is a new one if it may have changed. */
+static int take_stock(struct stg_vault *vault, struct stg_blob *blob, int fd, bool changed,
+                      bool publish, bool last, struct stg_error *err)
+{
+    struct stg_blob_record record = blob->record;
+    int differs = record.writing ? stg_blob_stamp(fd, &record) : 0;
+    if (differs < 0)
+        return stg_drive_blame(blob->depot->drive, -differs, "stamp an output's file", err);
+    changed = record.writing && (changed || differs || !blob->settled);
+    if (changed) {
+        record.generation = stg_blob_next_generation(record.generation);
+        record.synced = record.clean = blob->settled = false;
+    }
+    record.published |= publish;
+    record.writing &= !last;
+    if (last)
+        blob->granted_bytes = 0;
+    if (!changed && record.published == blob->record.published &&
+        record.writing == blob->record.writing)
+        return 0;
+    return stg_blob_save(vault, blob, &record, NULL, err);
+}
+
 static int note_writer(struct stg_vault *vault, struct stg_blob *blob, int fd,
                        const struct stg_blob_label *label, struct stg_error *err)
 {
-    struct stg_blob_record record = blob->record;
-    if (!record.writing)
+    /* The new generation tells the caller that it may not be the only writer. */
+    if (!blob->record.writing)
         blob->settled = stg_blob_times_tell(fd);
+    else if (take_stock(vault, blob, fd, true, false, false, err) < 0)
+        return -err->code;
+    struct stg_blob_record record = blob->record;
     record.writing = record.authored = true;
     record.used_ms = stg_wall_ms();
     blob->released = blob->seen_unused = false;
@@ -132,29 +158,6 @@ static bool has_writers(const struct stg_blob *blob, int fd)
 {
     enum stg_users writers = stg_blob_writers(fd);
     return writers == STG_USERS_UNKNOWN ? !blob->released : writers == STG_USERS_SOME;
-}
-
-/* Makes the file as it is now a generation, which is a new one if it may have changed. */
-static int take_stock(struct stg_vault *vault, struct stg_blob *blob, int fd, bool changed,
-                      bool publish, bool last, struct stg_error *err)
-{
-    struct stg_blob_record record = blob->record;
-    int differs = record.writing ? stg_blob_stamp(fd, &record) : 0;
-    if (differs < 0)
-        return stg_drive_blame(blob->depot->drive, -differs, "stamp an output's file", err);
-    changed = record.writing && (changed || differs || !blob->settled);
-    if (changed) {
-        record.generation = stg_blob_next_generation(record.generation);
-        record.synced = record.clean = blob->settled = false;
-    }
-    record.published |= publish;
-    record.writing &= !last;
-    if (last)
-        blob->granted_bytes = 0;
-    if (!changed && record.published == blob->record.published &&
-        record.writing == blob->record.writing)
-        return 0;
-    return stg_blob_save(vault, blob, &record, NULL, err);
 }
 
 static void watch(struct stg_vault *vault, struct stg_blob *blob)

@@ -145,6 +145,11 @@ static bool writes(const struct stg_call *call)
     return (call->info.flags & O_ACCMODE) != O_RDONLY || call->info.flags & O_TRUNC;
 }
 
+static uint64_t size_at_open(const struct stg_call *call)
+{
+    return call->info.flags & O_TRUNC ? 0 : STG_KEEP_SIZE;
+}
+
 /* Writes bypass the page cache where they can, which saves a copy: with a backing file, since
  * mappings use that, and for a lone handle that cannot be mapped. */
 static int add_handle(struct stg_call *call, int32_t *backing_id)
@@ -199,8 +204,7 @@ static int reply_opened(struct stg_call *call, bool created)
 
 static int serve_open(struct stg_call *call)
 {
-    int rc = writes(call) ? stg_open_writer(call, call->info.flags & O_TRUNC ? 0 : STG_KEEP_SIZE)
-                          : open_reader(call);
+    int rc = writes(call) ? stg_open_writer(call, size_at_open(call)) : open_reader(call);
     return rc < 0 ? rc : reply_opened(call, false);
 }
 
@@ -211,8 +215,10 @@ void stg_output_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *i
 
 static int write_first(struct stg_call *call, const struct stg_attr *attr, const json_t *reply)
 {
-    if (call->resent) /* the reply may be the first attempt's, whose lease and draft are spent */
-        return stg_open_writer(call, 0);
+    /* The reply may be the first attempt's, whose lease and draft are spent. Another host may have
+     * written the file since. */
+    if (call->resent)
+        return stg_open_writer(call, size_at_open(call));
     if (!stg_file_hold(call, true))
         return -ENFILE;
     STG_AUTO_TURN struct stg_call *turn = stg_turn_take(call);

@@ -57,7 +57,8 @@ uint64_t stg_blob_next_generation(uint64_t last);
 int stg_blob_open_read(struct stg_link *link, const struct stg_id *blob, uint64_t generation,
                        struct stg_blob_state *out, struct stg_error *err);
 /* O_RDWR, to change it in place. The label replaces the blob's. Call it before a reader's handle
- * on the same file turns into a writer's, too. */
+ * on the same file turns into a writer's, too. If an earlier writer may remain, the generation
+ * rises. */
 int stg_blob_open_write(struct stg_link *link, const struct stg_id *blob, uint64_t generation,
                         const struct stg_blob_label *label, struct stg_blob_state *out,
                         struct stg_error *err);

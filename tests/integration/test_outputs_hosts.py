@@ -3,6 +3,8 @@
 import itertools
 import os
 import random
+import signal
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -115,6 +117,28 @@ def test_what_a_host_syncs_after_its_lease_lapsed_is_kept_beside_anothers_versio
     assert output.flushed() == contents(output.on("n1")) == both
 
 
+def test_a_create_that_is_resent_keeps_what_another_host_has_appended_since(make_site):
+    site = make_site({"n1": "64M"}, settings=SETTINGS | {"orchestrator.write_lease": "3s"})
+    for host in ("n1", "bare"):
+        site.start_view(host)
+    output = Output(site, site.bucket)
+
+    def append(host):
+        with opened(output.on(host) / "log", os.O_WRONLY | os.O_CREAT | os.O_APPEND) as fd:
+            os.write(fd, f"{host}\n".encode())
+
+    with ThreadPoolExecutor() as pool:
+        with site.frozen("cache-n1"):  # which holds up the create once the catalog has the name
+            first = pool.submit(append, "n1")
+            wait_until((output.on("bare") / "log").exists, "the name")
+            machine.send_signal(site.pid("fuse-n1"), signal.SIGSTOP)
+        wait_until(lambda: errno_of(append, "bare") is None, "the lease to lapse")
+        site.replace_worker("fuse-n1")
+        first.result(30)
+
+    assert output.flushed() == {"log": b"bare\nn1\n"}
+
+
 def test_hosts_that_append_to_one_log_at_once_lose_no_line(output):
     def log(host):
         for number in range(8):
@@ -142,6 +166,37 @@ def test_fsync_puts_a_second_copy_on_another_node_and_sends_only_what_is_new(sit
         for lost, reader in (("n1", "n2"), ("n2", "n1")):
             with site.frozen(f"cache-{lost}"):
                 assert (output.on(reader) / "model").read_bytes() == BIG + b"tail"
+
+
+@pytest.mark.parametrize("flags", [os.O_RDONLY, os.O_WRONLY], ids=["reader", "writer"])
+def test_the_second_copy_gets_stores_through_a_mapping_that_outlived_its_file(site, flags):
+    needs.passthrough()
+    output = Output(site, site.bucket, "--copies", 2)
+    script = """if True:
+        import ctypes, os, sys
+        libc = ctypes.CDLL(None)
+        libc.mmap.restype = ctypes.c_void_p
+        fd = os.open(sys.argv[1], os.O_RDWR)
+        address = libc.mmap(None, ctypes.c_size_t(3), 3, 1, fd, ctypes.c_long(0))
+        os.close(fd)
+        input("mapped\\n")
+        ctypes.memmove(address, b"new", 3)
+        os.fsync(os.open(sys.argv[1], int(sys.argv[2])))
+        input("synced\\n")
+    """
+    path = output.on("n1") / "array"
+
+    with machine.frozen(site.server.pid):
+        write_synced(path, b"old bytes")
+        command = [sys.executable, "-Suc", script, path, flags]
+        job = site.spawn(*command, host="n1", stdin=subprocess.PIPE)
+        assert job.stdout.readline() == "mapped\n"
+        wait_until(lambda: output.show()["open_files"] == 0, "the lease to be given back")
+        print(file=job.stdin, flush=True)
+        assert job.stdout.readline() == "synced\n"
+
+        assert (output.on("n2") / "array").read_bytes() == b"new bytes"
+        job.communicate("\n")
 
 
 def test_fsync_fails_without_a_second_node_and_the_data_stays(site):
