@@ -15,6 +15,7 @@ struct snapshot {
     struct stg_shipment shipment;
     bool changed;
     bool deleted;
+    bool replaces; /* it is a draft, and the file has older content */
 };
 
 static void take_snapshot(struct stg_call *call, struct snapshot *out)
@@ -31,6 +32,7 @@ static void take_snapshot(struct stg_call *call, struct snapshot *out)
                       .whole = file->mapped || !file->leased },
         .changed = file->changed,
         .deleted = call->inode->attr.nlink == 0,
+        .replaces = file->draft && stg_content_has_blob(&call->inode->attr.content),
     };
     file->publishing |= file->changed;
     atomic_signal_fence(memory_order_seq_cst); /* a kill must leave one of the two set */
@@ -73,7 +75,8 @@ static int publish_on_node(struct stg_call *call, struct snapshot *snapshot, uin
 {
     struct stg_content *content = &snapshot->shipment.content;
     struct stg_blob_state state = { 0 };
-    struct stg_line line = stg_line_home(call, !(flags & STG_BLOB_RELEASE));
+    /* A node that returns finishes a release by itself, but lets no draft replace older content. */
+    struct stg_line line = stg_line_home(call, !(flags & STG_BLOB_RELEASE) || snapshot->replaces);
     if (flags & STG_BLOB_SYNC)
         line.timeout_ms = STG_SYNC_TIMEOUT_MS;
     flags |= snapshot->changed ? STG_BLOB_CHANGED : 0;

@@ -160,6 +160,23 @@ def test_a_writer_goes_on_across_a_restart_of_its_node(make_output):
     assert output.flushed() == {"model": OLD + b"-" + NEW}
 
 
+def test_a_rewrite_whose_program_exits_while_its_node_restarts_is_kept(make_output):
+    output = make_output({})
+    cluster = output.cluster
+    (output.folder / "result").write_bytes(b"old\n")
+    script = (
+        "import os; os.write(os.open('result', os.O_WRONLY | os.O_TRUNC), b'new'); input('\\n')"
+    )
+    job = cluster.spawn(sys.executable, "-Suc", script, cwd=output.folder, stdin=subprocess.PIPE)
+    job.stdout.readline()
+
+    cluster.kill("cache-1")
+    job.communicate("\n", timeout=10)
+    cluster.up()
+
+    assert output.flushed() == {"result": b"new"}
+
+
 @pytest.mark.parametrize("daemon", ["orchestrator", "cache-1"])
 def test_children_that_inherit_an_open_file_do_not_wait_for_a_daemon(make_output, daemon):
     output = make_output({})
