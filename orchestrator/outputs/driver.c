@@ -15,7 +15,7 @@ struct stg_output_driver {
     struct stg_service *service;
     struct stg_outputs outputs;
     struct event *timer;
-    int64_t turned_ms; /* monotonic */
+    int64_t turned_ms; /* monotonic; of the last turn that was not rolled back */
     int64_t gather_ms; /* longer after a long turn, so that requests keep most of the thread */
     bool soon;
 };
@@ -40,11 +40,14 @@ static void on_turn(evutil_socket_t fd, short what, void *context)
     stg_catalog_begin(outputs->catalog, false);
     if (stg_now_ms() - driver->turned_ms > STALL_MS) /* nobody could be heard meanwhile */
         stg_leases_extend(outputs);
-    driver->turned_ms = stg_now_ms();
+    int64_t began_ms = stg_now_ms();
     bool busy = stg_outputs_work(outputs);
     struct stg_error logged;
-    driver->gather_ms = STG_MIN(GATHER_MS + 3 * (stg_now_ms() - driver->turned_ms), TICK_MS);
-    if (stg_service_finish(driver->service, 0, &logged) == 0 && busy) {
+    driver->gather_ms = STG_MIN(GATHER_MS + 3 * (stg_now_ms() - began_ms), TICK_MS);
+    if (stg_service_finish(driver->service, 0, &logged) < 0)
+        return;
+    driver->turned_ms = began_ms;
+    if (busy) {
         driver->soon = true;
         stg_timer_set(driver->timer, 0);
     }

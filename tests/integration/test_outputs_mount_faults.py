@@ -90,6 +90,26 @@ def test_a_file_in_the_store_reads_while_the_catalog_is_full(make_cluster, bucke
         (state / "filler").unlink()
 
 
+def test_a_dead_views_lease_lapses_after_a_start_with_a_full_catalog(make_output, scratch):
+    with small_volume(scratch / "state", "8m") as state:
+        output = make_output({"orchestrator.state_dir": state, "orchestrator.write_lease": "3s"})
+        cluster = output.cluster
+        with opened(output.folder / "log") as fd:
+            os.write(fd, NEW)
+            os.fsync(fd)
+            cluster.kill("orchestrator")
+            cluster.kill("fuse")
+        assert errno_of((state / "filler").write_bytes, bytes(8 * MIB)) == "ENOSPC"
+        with ThreadPoolExecutor() as pool:
+            starting = pool.submit(cluster.up)
+            wait_until(lambda: "full" in cluster.log("orchestrator"), "a write to fail")
+            (state / "filler").unlink()
+            starting.result()
+
+        cluster.run("flush", output.name, "--timeout", "15s")
+        assert output.stored() == {"log": NEW}
+
+
 def waits_in_fuse(process):
     return "request_wait_answer" in Path(f"/proc/{process.pid}/wchan").read_text()
 
