@@ -20,11 +20,7 @@ int stg_job_check_output(struct stg_service *service, const struct stg_caller *o
     if (!target.output)
         return stg_fail(err, EINVAL, "add one with `shardstage add NAME FOLDER --output`",
                         "%s is a dataset, not an output", target.ref.name);
-    if (!owner->admin && !stg_output_may_write(service, &target.dataset, &owner->person))
-        return stg_fail(err, EACCES, "ask the administrator for an allow_write rule",
-                        "no rule lets %s write to %s",
-                        stg_people_name(service->people, owner->person.uid), target.ref.name);
-    return 0;
+    return stg_output_check_caller(service, &target.dataset, owner, err);
 }
 
 int stg_job_set_output(struct stg_service *service, int64_t job, const struct stg_caller *owner,

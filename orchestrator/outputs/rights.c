@@ -24,6 +24,16 @@ bool stg_output_may_write(struct stg_service *service, const struct stg_dataset 
     return stg_principals_include(&writers, person);
 }
 
+int stg_output_check_caller(struct stg_service *service, const struct stg_dataset *dataset,
+                            const struct stg_caller *caller, struct stg_error *err)
+{
+    if (caller->admin || stg_output_may_write(service, dataset, &caller->person))
+        return 0;
+    return stg_fail(err, EACCES, "ask the administrator for an allow_write rule",
+                    "no rule lets %s write to %s",
+                    stg_people_name(service->people, caller->person.uid), dataset->name);
+}
+
 /* An output's claim goes by the negative of its id, which no version has. */
 void stg_output_claims(struct stg_service *service, struct stg_claims *claims)
 {

@@ -9,6 +9,9 @@ struct stg_principals stg_output_writers(struct stg_service *service,
                                          const struct stg_dataset *dataset);
 bool stg_output_may_write(struct stg_service *service, const struct stg_dataset *dataset,
                           const struct stg_person *person);
+/* Fails with EACCES unless the caller may write, or is an administrator. */
+int stg_output_check_caller(struct stg_service *service, const struct stg_dataset *dataset,
+                            const struct stg_caller *caller, struct stg_error *err);
 
 bool stg_output_has_quota(struct stg_service *service, const struct stg_output *output);
 /* Charges the owner's quota for a leased file of at least this size, and sets *allowed_bytes to the

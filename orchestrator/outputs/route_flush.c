@@ -4,6 +4,7 @@
 #include "http/fields.h"
 #include "outputs/describe.h"
 #include "outputs/flush.h"
+#include "outputs/rights.h"
 #include "outputs/tree.h"
 #include "routes/target.h"
 #include "shardstage/system.h"
@@ -67,7 +68,9 @@ static int find_output(struct stg_service *service, struct stg_call *call, bool 
 {
     struct stg_call as = *call;
     as.caller.admin |= call->caller.slurm && !overwrite;
-    return stg_output_target(service, &as, overwrite ? STG_TO_MANAGE : STG_TO_SEE, out, err);
+    if (stg_output_target(service, &as, overwrite ? STG_TO_MANAGE : STG_TO_SEE, out, err) < 0)
+        return -err->code;
+    return overwrite ? stg_output_check_caller(service, &out->dataset, &call->caller, err) : 0;
 }
 
 int stg_route_output_flush(struct stg_service *service, struct stg_call *call,

@@ -247,6 +247,8 @@ def test_rules_and_quotas_bound_who_writes_and_how_much(make, bucket, proxy):
         assert "quota exceeded" in write(ADA, "second", 3)
         configure("", 9)
         wait_until(lambda: "denied" in write(ADA, "late", 0))
+        forced = cluster.run("flush", "run", "--overwrite", "--timeout", "1s", uid=ADA, expect=4)
+        assert "allow_write" in forced.stderr
     cluster.run("flush", "run")
     assert len(bucket.get("runs/1/first")) == 6 * MIB
     cluster.run("pin", "set", uid=ADA)
