@@ -53,7 +53,10 @@ static void drop_if_needless(struct stg_outputs *outputs, int64_t output, const 
 }
 
 /* A large file that was closed is anchored: it keeps its place when it is closed again, so that
- * what was written after it still waits. Small ones can't, or they would wait for each other. */
+ * what was written after it still waits. One that replaces a large file likewise takes its place.
+ * Small ones can't, or they would wait for each other. */
+#define KEEPS_PLACE "seq > ?5 OR (NOT ?4 AND iif(ino = ?3, anchored, put AND NOT ordered))"
+
 static void put_row(struct stg_outputs *outputs, int64_t output, const char *path,
                     const struct stg_inode *inode, struct place place)
 {
@@ -68,8 +71,7 @@ static void put_row(struct stg_outputs *outputs, int64_t output, const char *pat
     stg_db_run(outputs->db,
                "INSERT INTO changes (output, path, ino, put, ordered, seq, sub, first, touched)"
                " VALUES (?1, ?2, ?3, ?3 > 0, ?4, ?5, ?6, ?5, ?7) ON CONFLICT DO UPDATE SET"
-               " (seq, sub) = (iif(seq > ?5 OR (anchored AND ino = ?3 AND NOT ?4), seq, ?5),"
-               "               iif(seq > ?5 OR (anchored AND ino = ?3 AND NOT ?4), sub, ?6)),"
+               " (seq, sub) = (iif(" KEEPS_PLACE ", seq, ?5), iif(" KEEPS_PLACE ", sub, ?6)),"
                " anchored = anchored AND ino = ?3, ino = ?3, put = ?3 > 0, ordered = ?4,"
                " first = min(first, ?5), next = iif(job IS NULL OR next > 0, next, ?5),"
                " touched = ?7, retry = 0, status = 0, error = NULL",

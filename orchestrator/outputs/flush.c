@@ -7,7 +7,6 @@
 #include "shardstage/api.h"
 #include "shardstage/system.h"
 
-#define TRANSIT_MS 500 /* a heartbeat that arrives sooner may have been made up before the mark */
 #define LINGER_MS 5000 /* by when a node has noticed that a file has no writer */
 
 /* Some rows of the output ?1 that have failed, from ?2 and before ?3 by path. */
@@ -68,11 +67,13 @@ char *stg_flush_pending(struct stg_outputs *outputs, const struct stg_flush *flu
             ? STG_DB_QUERY(outputs->db,
                            "SELECT path FROM changes c WHERE output = ?1 AND path >= ?2"
                            " AND path < ?3 AND " AWAITED,
-                           flush->output, flush->under, end, mark, fresh_ms, mark_ms + TRANSIT_MS)
+                           flush->output, flush->under, end, mark, fresh_ms,
+                           mark_ms + STG_TRANSIT_MS)
             : STG_DB_QUERY(outputs->db,
                            "SELECT path FROM changes c INDEXED BY changes_by_age WHERE output = ?1"
                            " AND put IN (1, 0) AND " AWAITED " ORDER BY put DESC, first DESC",
-                           flush->output, flush->under, end, mark, fresh_ms, mark_ms + TRANSIT_MS);
+                           flush->output, flush->under, end, mark, fresh_ms,
+                           mark_ms + STG_TRANSIT_MS);
     return stg_row_next(&row) ? stg_row_copy(&row, 0) : NULL;
 }
 

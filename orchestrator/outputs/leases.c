@@ -89,6 +89,22 @@ void stg_lease_note_open(struct stg_outputs *outputs, int64_t ino, const char *v
                open ? outputs->now_ms : 0, ino, view);
 }
 
+/* After a release, only a mapping explains a writer that a node goes on reporting. */
+bool stg_lease_stays_open(struct stg_outputs *outputs, int64_t ino, int64_t committed_ms)
+{
+    enum stg_lease_state state = stg_lease_of(outputs, ino).state;
+    if (state == STG_LEASE_LAPSED)
+        return true;
+    if (state == STG_LEASE_HELD)
+        return stg_db_number(outputs->db, "SELECT seen_open >= ? FROM deadlines WHERE ino = ?",
+                             committed_ms + STG_TRANSIT_MS, ino);
+    return outputs->now_ms >= STG_MAX(committed_ms, outputs->started_ms) + outputs->lease_ms &&
+           stg_db_number(outputs->db,
+                         "SELECT 1 FROM inodes i JOIN copies c ON c.blob = i.blob"
+                         " JOIN nodes n ON n.id = c.node WHERE ino = ? AND writing AND health = ?",
+                         ino, STG_UP);
+}
+
 void stg_leases_doubt(struct stg_outputs *outputs, const char *view, int64_t boot)
 {
     bool restarted =

@@ -12,6 +12,7 @@
     " WHERE wi.ino = " ino " AND wc.writing))"
 
 #define STG_READING_MS 6000 /* three heartbeats */
+#define STG_TRANSIT_MS 500  /* how long before it arrives a heartbeat may have been made up */
 
 enum stg_lease_state { STG_LEASE_FREE, STG_LEASE_HELD, STG_LEASE_LAPSED };
 
@@ -35,6 +36,9 @@ void stg_lease_release(struct stg_outputs *outputs, const struct stg_inode *inod
 void stg_lease_renew(struct stg_outputs *outputs, int64_t ino, const char *view);
 /* Whether the view that holds the lease says that a program has the file open just now. */
 void stg_lease_note_open(struct stg_outputs *outputs, int64_t ino, const char *view, bool open);
+/* Of a file that is being written and was last committed at committed_ms: whether some program has
+ * kept it open since. If not, it may have been closed, and its view or node be late to say so. */
+bool stg_lease_stays_open(struct stg_outputs *outputs, int64_t ino, int64_t committed_ms);
 /* Has a view's leases lapse soon, but for those that are then renewed; sooner if it has restarted.
  */
 void stg_leases_doubt(struct stg_outputs *outputs, const char *view, int64_t boot);

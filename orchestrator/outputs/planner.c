@@ -74,12 +74,16 @@ static bool is_due(const struct plan *plan, const struct stg_change_row *change)
            (change->touched_ms <= plan->settled_ms || change->first <= plan->hurried);
 }
 
-/* Returns whether the row has an order that later ones may follow. */
+/* Returns whether the row has an order that later ones may follow. An upload that is under way is
+ * waited for though its file has been opened again. */
 static bool pass(struct plan *plan, struct stg_change_row *change, struct stg_line *line)
 {
     struct stg_outputs *outputs = plan->outputs;
-    if (change->open) {
-        line->closed |= outputs->now_ms - change->seq / 1000 < STG_RELEASE_LAG_MS;
+    if (change->open && !change->job) {
+        if (outputs->now_ms - change->seq / 1000 < STG_RELEASE_LAG_MS)
+            line->closed = true;
+        else if (!stg_lease_stays_open(outputs, change->ino, change->seq / 1000))
+            stg_line_pass_stuck(line, change->path);
         return false;
     }
     bool stuck = change->status != STG_CHANGE_FINE;
@@ -165,10 +169,11 @@ static int64_t find_horizon(struct plan *plan)
     int64_t lag_ms = outputs->now_ms - STG_RELEASE_LAG_MS;
     int64_t horizon = INT64_MAX;
     int seen = 0;
-    STG_EACH_ROW (outputs->db,
-                  "SELECT first, touched, " STG_BEING_WRITTEN(
-                      "c.ino") " FROM changes c WHERE output = ? AND put = 1 ORDER BY first",
-                  plan->output.id) {
+    STG_EACH_ROW (
+        outputs->db,
+        "SELECT first, touched, job IS NULL AND " STG_BEING_WRITTEN(
+            "c.ino") ", ino, seq FROM changes c WHERE output = ? AND put = 1 ORDER BY first",
+        plan->output.id) {
         int64_t first = stg_row_int(&row, 0);
         if (!stg_row_int(&row, 2) || ++seen == LINE_MAX_ROWS) {
             horizon = STG_MIN(horizon, first);
@@ -176,6 +181,9 @@ static int64_t find_horizon(struct plan *plan)
         }
         if (stg_row_int(&row, 1) > lag_ms)
             horizon = STG_MIN(horizon, STG_MAX(first, lag_ms * 1000));
+        int64_t seq = stg_row_int(&row, 4);
+        if (seq < horizon && !stg_lease_stays_open(outputs, stg_row_int(&row, 3), seq / 1000))
+            horizon = seq;
     }
     return stg_hold_start(outputs, plan->output.id, horizon);
 }

@@ -77,6 +77,7 @@ int rig_set_up(void **state)
         rig->blobs[i] = json_object();
         rig->inbox[i] = json_array();
     }
+    stg_roster_save(rig->outputs.catalog);
     rig->bucket = json_object();
     rig->written = json_object();
     rig->succeeded = json_object();

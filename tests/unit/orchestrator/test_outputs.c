@@ -1,8 +1,10 @@
 /* The order of uploads, leases and stray data, case by case; and the policy behind them. */
 #include "rig.h"
 
+#include "catalog/roster.h"
 #include "outputs/care.h"
 #include "outputs/flush.h"
+#include "outputs/leases.h"
 #include "outputs/orders.h"
 #include "policy/blobs.h"
 #include "policy/uploads.h"
@@ -25,6 +27,14 @@ static void drain_inbox(struct rig *rig, size_t node)
     }
 }
 
+/* The heartbeat of that node's host, some time on, which says that a program has the file open. */
+static void confirm_open(struct rig *rig, const json_t *blob, size_t node)
+{
+    rig->outputs.now_ms += 1000;
+    stg_lease_note_open(&rig->outputs, stg_json_int(json_object_get(blob, "label"), "ino"),
+                        rig_node(rig, node)->name, true);
+}
+
 static void a_marker_waits_for_data_on_another_node_also_after_its_folder_moves(void **state)
 {
     struct rig *rig = *state;
@@ -44,7 +54,7 @@ static void a_silent_node_holds_up_only_its_folder_and_an_open_file_nothing(void
     struct rig *rig = *state;
     rig_make(rig, "a", STG_FOLDER);
     rig_make(rig, "b", STG_FOLDER);
-    rig_open(rig, "b/log", 0, false);
+    confirm_open(rig, rig_open(rig, "b/log", 0, false), 0);
     rig_write(rig, "a/x", 1, RIG_LARGE, false);
     rig_node(rig, 1)->health = STG_DOWN;
     rig_write(rig, "a/.m", 0, RIG_SMALL, false);
@@ -73,6 +83,112 @@ static void rotation_that_outruns_uploads_leaves_a_checkpoint_in_the_bucket(void
     assert_false(flushed(rig, &flush));
     rig_converge(rig);
     assert_true(rig_stored(rig, "0") < 0 && rig_stored(rig, "2") > 0 && flushed(rig, &flush));
+}
+
+static void assert_marker_and_delete_wait_for_node_1(struct rig *rig)
+{
+    drain_inbox(rig, 0);
+    drain_inbox(rig, 2);
+    assert_int_equal(rig_stored(rig, ".m"), -1);
+    assert_false(
+        stg_db_number(rig->outputs.db, "SELECT 1 FROM blob_orders WHERE kind = ?", STG_DO_DELETE));
+    assert_true(rig_stored(rig, "old") > 0);
+}
+
+static void store_old_checkpoint(struct rig *rig)
+{
+    rig_write(rig, "old", 0, RIG_LARGE, false);
+    rig_converge(rig);
+}
+
+static void finish_checkpoint(struct rig *rig)
+{
+    rig_write(rig, ".m", 0, RIG_SMALL, false);
+    rig_remove(rig, "old");
+}
+
+static void assert_checkpoint_follows(struct rig *rig)
+{
+    rig_converge(rig);
+    assert_true(rig_stored(rig, "new") > 0 && rig_stored(rig, ".m") > 0);
+    assert_int_equal(rig_stored(rig, "old"), -1);
+}
+
+static void a_closed_file_keeps_its_place_though_its_node_is_late_to_say_so(void **state)
+{
+    struct rig *rig = *state;
+    store_old_checkpoint(rig);
+    json_t *blob = rig_open(rig, "new", 1, false);
+    rig_fill(rig, blob, RIG_LARGE);
+    json_object_set_new(blob, "writing", json_true());
+    rig_report(rig, blob, 1);
+    rig_commit(rig, blob, 1);
+    finish_checkpoint(rig);
+    assert_marker_and_delete_wait_for_node_1(rig);
+    json_object_set_new(blob, "writing", json_false());
+    rig_report(rig, blob, 1);
+    assert_checkpoint_follows(rig);
+}
+
+static void a_mapping_or_a_busy_log_holds_up_a_marker_and_a_delete_only_for_a_while(void **state)
+{
+    struct rig *rig = *state;
+    store_old_checkpoint(rig);
+    json_t *mapped = rig_open(rig, "mapped", 1, false);
+    rig_fill(rig, mapped, RIG_LARGE);
+    json_object_set_new(mapped, "writing", json_true());
+    rig_report(rig, mapped, 1);
+    rig_commit(rig, mapped, 1);
+    rig_write(rig, "log", 0, RIG_SMALL, false);
+    rig_open(rig, "log", 0, true);
+    finish_checkpoint(rig);
+    for (int second = 0; second < 35; second++) {
+        rig_write(rig, "log", 0, RIG_SMALL, true);
+        rig_open(rig, "log", 0, true);
+        rig_turn(rig, 1000);
+        for (size_t node = 0; node < RIG_NODES; node++)
+            rig_carry_out(rig, node, 0, RIG_WORKS);
+    }
+    assert_true(rig_stored(rig, ".m") > 0);
+    assert_int_equal(rig_stored(rig, "old"), -1);
+}
+
+static void a_closed_file_keeps_its_place_though_a_restart_swallowed_its_release(void **state)
+{
+    struct rig *rig = *state;
+    store_old_checkpoint(rig);
+    json_t *blob = rig_open(rig, "new", 1, false);
+    rig_fill(rig, blob, RIG_LARGE);
+    rig_report(rig, blob, 1);
+    finish_checkpoint(rig);
+    rig_restart(rig);
+    assert_marker_and_delete_wait_for_node_1(rig);
+    rig_commit(rig, blob, 1);
+    assert_checkpoint_follows(rig);
+}
+
+static void a_running_upload_keeps_its_place_when_its_file_is_opened_again(void **state)
+{
+    struct rig *rig = *state;
+    store_old_checkpoint(rig);
+    rig_write(rig, "new", 1, RIG_LARGE, false);
+    finish_checkpoint(rig);
+    rig_turn(rig, 2500);
+    confirm_open(rig, rig_open(rig, "new", 1, false), 1);
+    assert_marker_and_delete_wait_for_node_1(rig);
+    assert_checkpoint_follows(rig);
+}
+
+static void a_large_file_that_is_renamed_over_another_takes_its_place(void **state)
+{
+    struct rig *rig = *state;
+    store_old_checkpoint(rig);
+    rig_write(rig, "new", 1, RIG_LARGE, false);
+    finish_checkpoint(rig);
+    rig_write(rig, "new.tmp", 1, RIG_LARGE, false);
+    rig_rename(rig, "new.tmp", "new", 0);
+    assert_marker_and_delete_wait_for_node_1(rig);
+    assert_checkpoint_follows(rig);
 }
 
 static void a_log_that_never_settles_is_uploaded_within_about_a_minute(void **state)
@@ -219,6 +335,11 @@ int main(void)
         RIG_TEST(a_marker_waits_for_data_on_another_node_also_after_its_folder_moves),
         RIG_TEST(a_silent_node_holds_up_only_its_folder_and_an_open_file_nothing),
         RIG_TEST(rotation_that_outruns_uploads_leaves_a_checkpoint_in_the_bucket),
+        RIG_TEST(a_closed_file_keeps_its_place_though_its_node_is_late_to_say_so),
+        RIG_TEST(a_closed_file_keeps_its_place_though_a_restart_swallowed_its_release),
+        RIG_TEST(a_mapping_or_a_busy_log_holds_up_a_marker_and_a_delete_only_for_a_while),
+        RIG_TEST(a_running_upload_keeps_its_place_when_its_file_is_opened_again),
+        RIG_TEST(a_large_file_that_is_renamed_over_another_takes_its_place),
         RIG_TEST(a_log_that_never_settles_is_uploaded_within_about_a_minute),
         RIG_TEST(a_lapsed_writers_data_is_kept_beside_the_file),
         RIG_TEST(a_report_publishes_what_no_view_committed_and_an_unfinished_draft_goes),
