@@ -91,8 +91,17 @@ static void become(struct review *review, struct stg_inode *inode, const struct 
     stg_change_mark_file(review->outputs, inode, true);
 }
 
+/* Whether a key has, or may still have, a later generation than every copy. */
+static bool store_is_ahead(const struct review *review)
+{
+    return stg_db_number(review->outputs->db,
+                         "SELECT 1 FROM keys WHERE blob = ? AND generation > ? AND state != ?",
+                         review->blob.id, review->copies[0].generation, STG_KEY_FOREIGN);
+}
+
 /* What a writer left unpublished is better than nothing, but not than what the file held before.
- * And if the newest generation is lost, an earlier one is. Returns whether it took either. */
+ * And if the newest generation is lost, an earlier one is, unless uploading that would undo a later
+ * upload. Returns whether it took either. */
 static bool salvage(struct review *review)
 {
     struct stg_outputs *outputs = review->outputs;
@@ -104,7 +113,7 @@ static bool salvage(struct review *review)
         (!lost && (inode.blob || review->count == 0)))
         return false;
     STG_AUTO_FREE char *path = stg_tree_path(outputs, &inode);
-    if (review->count == 0) {
+    if (review->count == 0 || store_is_ahead(review)) {
         struct stg_error error;
         stg_change_error_lost(&error);
         stg_change_defer(outputs, inode.output, path, STG_CHANGE_STUCK, LATER_MS, &error);
@@ -224,6 +233,7 @@ bool stg_node_has_only_copies(struct stg_db *db, int64_t node)
         "SELECT 1 FROM copies own INDEXED BY dirty_copies CROSS JOIN blobs b ON b.id = own.blob"
         " WHERE own.node = ?1 AND NOT own.clean AND (own.writing OR (b.state = 0 AND NOT b.stored"
         " AND own.generation >= b.generation AND NOT EXISTS (SELECT 1 FROM nodes n, " STG_HOLDERS
-        " AND n.id = c.node AND n.id != ?1 AND NOT n.draining AND NOT n.removed)))",
-        node);
+        " AND n.id = c.node AND n.id != ?1 AND n.health = ?2 AND NOT n.draining AND NOT "
+        "n.removed)))",
+        node, STG_UP);
 }

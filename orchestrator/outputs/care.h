@@ -12,5 +12,6 @@ bool stg_care_run(struct stg_outputs *outputs); /* one batch; whether more is du
 /* Once the node is up, brings forward what was put off while it was not. */
 void stg_care_resume(struct stg_outputs *outputs, struct stg_node *node);
 
-/* Whether the node has data that is neither in the store nor on another node that is staying. */
+/* Whether the node has data that is neither in the store nor on another node that is up and
+ * staying. */
 bool stg_node_has_only_copies(struct stg_db *db, int64_t node);

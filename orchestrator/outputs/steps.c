@@ -109,21 +109,32 @@ static void gather_key(struct step *step)
     }
 }
 
-/* A copy is not kept if an order is on its way that lets it go. */
+/* A copy is not kept if an order is on its way that lets it go, or if its node may never return. */
+static bool is_kept(struct stg_outputs *outputs, int64_t blob)
+{
+    STG_EACH_ROW (outputs->db,
+                  "SELECT node FROM blobs b, " STG_HOLDERS " AND b.id = ?1 AND NOT clean"
+                  " AND NOT EXISTS (SELECT 1 FROM blob_orders WHERE blob = ?1 AND kind >= ?2)",
+                  blob, STG_DO_CLEAN) {
+        const struct stg_node *node =
+            stg_cluster_node(&outputs->catalog->cluster, stg_row_int(&row, 0));
+        if (node && node->health == STG_UP)
+            return true;
+    }
+    return false;
+}
+
 static void gather_dependants(struct step *step)
 {
     struct stg_db *db = step->outputs->db;
     struct stg_key_facts *facts = &step->facts;
     const struct stg_change_row *change = step->change;
-    STG_EACH_ROW (db,
-                  "SELECT NOT EXISTS (SELECT 1 FROM " STG_SOURCES " AND k.path != ?2),"
-                  " EXISTS (SELECT 1 FROM " STG_HOLDERS " AND NOT clean) AND NOT EXISTS"
-                  " (SELECT 1 FROM blob_orders WHERE blob = ?1 AND kind >= ?3)"
-                  " FROM blobs b WHERE id = ?1",
-                  step->key_blob.id, change->path, STG_DO_CLEAN) {
-        facts->sole_source = stg_row_int(&row, 0);
-        facts->kept = stg_row_int(&row, 1);
-    }
+    facts->sole_source =
+        stg_db_number(db,
+                      "SELECT NOT EXISTS (SELECT 1 FROM " STG_SOURCES " AND k.path != ?2)"
+                      " FROM blobs b WHERE id = ?1",
+                      step->key_blob.id, change->path);
+    facts->kept = facts->sole_source && is_kept(step->outputs, step->key_blob.id);
     if (step->key_ino == change->ino)
         return;
     STG_EACH_ROW (db,

@@ -42,7 +42,7 @@ struct stg_key_facts {
     bool force;
     bool in_the_way;  /* a directory store needs the name for a file or a folder */
     bool sole_source; /* no other key has those bytes, and some file still does */
-    bool kept;        /* a node has them too, and may not evict them */
+    bool kept;        /* a node that is up has them too, and may not evict them */
     enum stg_heir heir;
 };
 

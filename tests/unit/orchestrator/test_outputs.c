@@ -191,6 +191,43 @@ static void a_large_file_that_is_renamed_over_another_takes_its_place(void **sta
     assert_checkpoint_follows(rig);
 }
 
+static void a_copy_on_a_lost_node_does_not_let_the_only_key_be_overwritten(void **state)
+{
+    struct rig *rig = *state;
+    rig_write(rig, "a", 1, RIG_LARGE, false);
+    rig_turn(rig, 2500);
+    assert_true(rig_carry_out(rig, 1, 0, RIG_WORKS));
+    int64_t bytes = rig_stored(rig, "a");
+    rig_node(rig, 1)->health = STG_LOST;
+    rig_write(rig, "b", 0, RIG_LARGE, false);
+    rig_rename(rig, "b", "a", STG_RENAME_EXCHANGE);
+    rig_converge(rig);
+    assert_int_equal(rig_stored(rig, "b"), bytes);
+}
+
+static void a_copy_older_than_the_object_does_not_replace_what_was_lost(void **state)
+{
+    struct rig *rig = *state;
+    rig_write(rig, "f", 0, RIG_SMALL, false);
+    rig_node(rig, 0)->draining = true; /* so that it gets a second copy */
+    rig_node(rig, 2)->health = STG_DOWN;
+    rig_turn(rig, 0);
+    assert_true(rig_carry_out(rig, 0, 0, RIG_WORKS));
+    assert_int_equal(json_object_size(rig->blobs[1]), 1);
+    rig_node(rig, 1)->health = STG_DOWN;
+    rig_write(rig, "f", 0, RIG_SMALL, true);
+    rig_converge(rig);
+    int64_t bytes = rig_stored(rig, "f");
+    json_t *lost = rig_open(rig, "f", 0, true);
+    rig_fill(rig, lost, RIG_SMALL);
+    rig_commit(rig, lost, 0);
+    json_object_set_new(lost, "present", json_false());
+    rig_report(rig, lost, 0);
+    rig_node(rig, 1)->health = STG_UP;
+    rig_converge(rig);
+    assert_int_equal(rig_stored(rig, "f"), bytes);
+}
+
 static void a_log_that_never_settles_is_uploaded_within_about_a_minute(void **state)
 {
     struct rig *rig = *state;
@@ -267,6 +304,22 @@ static void a_draining_node_hands_on_what_only_it_has(void **state)
     assert_false(stg_node_has_only_copies(rig->outputs.db, rig_node(rig, 0)->id));
 }
 
+static void a_copy_on_a_node_that_is_away_does_not_let_another_node_go(void **state)
+{
+    struct rig *rig = *state;
+    rig->outputs.settle_ms = 60000;
+    rig->output.dataset.copies = 2;
+    stg_dataset_save(rig->outputs.catalog, &rig->output.dataset);
+    rig_write(rig, "f", 0, RIG_LARGE, false);
+    drain_inbox(rig, 0);
+    size_t second = json_object_size(rig->blobs[1]) ? 1 : 2;
+    assert_false(stg_node_has_only_copies(rig->outputs.db, rig_node(rig, 0)->id));
+    rig_node(rig, second)->health = STG_LOST;
+    rig_node(rig, second)->dirty = true;
+    stg_roster_save(rig->outputs.catalog);
+    assert_true(stg_node_has_only_copies(rig->outputs.db, rig_node(rig, 0)->id));
+}
+
 static void names_that_no_key_could_have_are_refused(void **state)
 {
     struct rig *rig = *state;
@@ -340,11 +393,14 @@ int main(void)
         RIG_TEST(a_mapping_or_a_busy_log_holds_up_a_marker_and_a_delete_only_for_a_while),
         RIG_TEST(a_running_upload_keeps_its_place_when_its_file_is_opened_again),
         RIG_TEST(a_large_file_that_is_renamed_over_another_takes_its_place),
+        RIG_TEST(a_copy_on_a_lost_node_does_not_let_the_only_key_be_overwritten),
+        RIG_TEST(a_copy_older_than_the_object_does_not_replace_what_was_lost),
         RIG_TEST(a_log_that_never_settles_is_uploaded_within_about_a_minute),
         RIG_TEST(a_lapsed_writers_data_is_kept_beside_the_file),
         RIG_TEST(a_report_publishes_what_no_view_committed_and_an_unfinished_draft_goes),
         RIG_TEST(unknown_data_is_adopted_but_a_removed_file_does_not_return),
         RIG_TEST(a_draining_node_hands_on_what_only_it_has),
+        RIG_TEST(a_copy_on_a_node_that_is_away_does_not_let_another_node_go),
         RIG_TEST(names_that_no_key_could_have_are_refused),
         RIG_TEST(a_second_copy_goes_to_another_rack_that_has_room),
         cmocka_unit_test(small_files_and_markers_are_ordered_and_retries_slow_down),
