@@ -100,43 +100,35 @@ def test_a_second_host_cannot_write_a_file_until_the_first_has_closed_it(output)
     assert output.flushed() == {"shared": b"first second"}
 
 
-def test_what_a_host_syncs_after_its_lease_lapsed_is_kept_beside_anothers_version(make_site):
-    site = make_site({"n1": "64M"}, settings=SETTINGS | {"orchestrator.write_lease": "3s"})
-    for host in ("n1", "bare"):
+def test_no_hosts_bytes_are_lost_after_a_lease_has_lapsed(make_site):
+    """n1 syncs late, and its bytes are kept beside another's. n2's create is resent, and keeps what
+    another host has appended since. One wait serves both."""
+    nodes = {"n1": "64M", "n2": "64M"}
+    site = make_site(nodes, settings=SETTINGS | {"orchestrator.write_lease": "3s"})
+    for host in HOSTS:
         site.start_view(host)
     output = Output(site, site.bucket)
-
-    with opened(output.on("n1") / "model") as fd:
-        with site.frozen("fuse-n1"):
-            rewrite = (output.on("bare") / "model").write_bytes
-            wait_until(lambda: errno_of(rewrite, b"second") is None, "the lease to lapse")
-        os.write(fd, b"first")
-        os.fsync(fd)
-
-    both = {"model": b"second", "model.conflict-n1-1": b"first"}
-    assert output.flushed() == contents(output.on("n1")) == both
-
-
-def test_a_create_that_is_resent_keeps_what_another_host_has_appended_since(make_site):
-    site = make_site({"n1": "64M"}, settings=SETTINGS | {"orchestrator.write_lease": "3s"})
-    for host in ("n1", "bare"):
-        site.start_view(host)
-    output = Output(site, site.bucket)
+    rewrite = (output.on("bare") / "model").write_bytes
 
     def append(host):
         with opened(output.on(host) / "log", os.O_WRONLY | os.O_CREAT | os.O_APPEND) as fd:
             os.write(fd, f"{host}\n".encode())
 
-    with ThreadPoolExecutor() as pool:
-        with site.frozen("cache-n1"):  # which holds up the create once the catalog has the name
-            first = pool.submit(append, "n1")
+    with opened(output.on("n1") / "model") as fd, ThreadPoolExecutor() as pool:
+        with site.frozen("cache-n2"):  # which holds up the create once the catalog has the name
+            creating = pool.submit(append, "n2")
             wait_until((output.on("bare") / "log").exists, "the name")
-            machine.send_signal(site.pid("fuse-n1"), signal.SIGSTOP)
-        wait_until(lambda: errno_of(append, "bare") is None, "the lease to lapse")
-        site.replace_worker("fuse-n1")
-        first.result(30)
+            machine.send_signal(site.pid("fuse-n2"), signal.SIGSTOP)
+        with site.frozen("fuse-n1"):
+            wait_until(lambda: errno_of(rewrite, b"second") is None, "n1's lease to lapse")
+        wait_until(lambda: errno_of(append, "bare") is None, "n2's lease to lapse")
+        site.replace_worker("fuse-n2")
+        creating.result(30)
+        os.write(fd, b"first")
+        os.fsync(fd)
 
-    assert output.flushed() == {"log": b"bare\nn1\n"}
+    kept = {"model": b"second", "model.conflict-n1-1": b"first", "log": b"bare\nn2\n"}
+    assert output.flushed() == contents(output.on("n1")) == kept
 
 
 def test_hosts_that_append_to_one_log_at_once_lose_no_line(output):
