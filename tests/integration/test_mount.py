@@ -71,8 +71,9 @@ def test_large_reads_of_a_large_version_go_past_the_page_cache(make_cluster, sto
             before = bytes_through_view(cluster)
             assert os.pread(file.fileno(), MIB, 0) == files[name][:MIB]
             cached = bytes_through_view(cluster) - before < MIB
-            with mmap.mmap(file.fileno(), 0, mmap.MAP_SHARED, mmap.PROT_READ) as shared:
-                assert shared[:] == files[name]
+            for sharing in (mmap.MAP_SHARED, mmap.MAP_PRIVATE):
+                with mmap.mmap(file.fileno(), 0, sharing, mmap.PROT_READ) as mapped:
+                    assert mapped[:] == files[name]
         return cached
 
     folders = {name: cluster.path(name) for name in ("large", "small")}

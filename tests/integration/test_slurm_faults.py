@@ -1,6 +1,7 @@
 """Jobs while something is broken. The fixture fails any test that leaves a node drained."""
 
 import contextlib
+import os
 import socketserver
 import threading
 
@@ -203,6 +204,36 @@ def test_a_job_and_the_next_prolog_outlive_a_killed_fuse_daemon(slurm):
 
     for job in (running, following):
         assert job.said("read") and not job.warnings, job.output
+
+
+def has_first_file_open(pid):
+    """As `cat` has while it reads."""
+    try:
+        return os.readlink(f"/proc/{pid}/fd/3").endswith(min(FILES))
+    except OSError:
+        return False
+
+
+def test_a_job_whose_view_is_killed_mid_read_fails_and_the_next_has_its_data(make_slurm):
+    slurm = make_slurm(PROLOGS)
+    name = slurm.add("set")
+    read = 'echo reading now; cat "$SHARDSTAGE_DATA"/* >/dev/null'
+    with slurm.proxy.withheld():
+        first = slurm.submit(read, "--nodelist=n2", ask=f"dataset={name} wait=0s", by="comment")
+        first.wait_to_say("reading")
+        wait_until(
+            lambda: any(map(has_first_file_open, slurm.network["n2"].processes())), "the read"
+        )
+        slurm.kill("fuse-n2")
+        try:
+            assert "cat: " in first.finish("FAILED")
+        finally:
+            slurm.start_view("n2")
+
+    second = slurm.submit(READ, "--nodelist=n2", ask=f"dataset={name}", by="comment")
+    second.finish()
+    second.assert_read(f"{name}@1", FILES)
+    assert not second.warnings
 
 
 def test_a_node_without_its_mount_warns_the_job_and_is_not_drained(slurm):
