@@ -1,86 +1,22 @@
 #include "people.h"
 
+#include "accounts.h"
 #include "shardstage/account.h"
 #include "shardstage/log.h"
 #include "shardstage/release.h"
 #include "shardstage/scope.h"
 #include "shardstage/text.h"
+#include "work/directory.h"
 
-#include <errno.h>
-#include <grp.h>
-#include <pwd.h>
-#include <search.h>
 #include <string.h>
-
-/* A renewal looks names up beside the event thread, so no call here may return static memory. */
-
-#define ENTRY_BYTES_MAX ((size_t)64 << 20) /* a group's entry lists all its members */
-
-struct account {
-    struct stg_person person;
-    char *name;
-};
 
 struct stg_people {
     struct stg_config *config;
     struct stg_rules rules;
     struct stg_quotas quotas;
-    void *accounts; /* a tree of struct account */
+    char **quota_names; /* of the users and groups in quotas.items */
+    struct stg_directory *directory;
 };
-
-static int parse_id(const char *text, const char *kind, uint32_t *out, struct stg_error *err)
-{
-    int64_t number = 0;
-    if (stg_number_parse(text, 0, UINT32_MAX - 1, &number, err) < 0)
-        return stg_fail(err, EINVAL, "give a name that the orchestrator's host knows, or a number",
-                        "there is no %s '%s'", kind, text);
-    *out = (uint32_t)number;
-    return 0;
-}
-
-/* Makes the first room for an entry, and more of it after ERANGE. False at the limit. */
-static bool grow(char **buffer, size_t *size)
-{
-    *size = *size ? 4 * *size : 4096;
-    if (*size > ENTRY_BYTES_MAX)
-        return false;
-    *buffer = stg_resize(*buffer, *size, 1);
-    return true;
-}
-
-int stg_user_parse(const char *text, uid_t *out, struct stg_error *err)
-{
-    STG_AUTO_FREE char *buffer = NULL;
-    struct passwd entry, *account = NULL;
-    for (size_t size = 0; grow(&buffer, &size);)
-        if (getpwnam_r(text, &entry, buffer, size, &account) != ERANGE)
-            break;
-    if (account)
-        *out = account->pw_uid;
-    return account ? 0 : parse_id(text, "user", out, err);
-}
-
-int stg_group_parse(const char *text, gid_t *out, struct stg_error *err)
-{
-    STG_AUTO_FREE char *buffer = NULL;
-    struct group entry, *group = NULL;
-    for (size_t size = 0; grow(&buffer, &size);)
-        if (getgrnam_r(text + (text[0] == '@'), &entry, buffer, size, &group) != ERANGE)
-            break;
-    if (group)
-        *out = group->gr_gid;
-    return group ? 0 : parse_id(text + (text[0] == '@'), "group", out, err);
-}
-
-char *stg_group_name(gid_t gid)
-{
-    STG_AUTO_FREE char *buffer = NULL;
-    struct group entry, *group = NULL;
-    for (size_t size = 0; grow(&buffer, &size);)
-        if (getgrgid_r(gid, &entry, buffer, size, &group) != ERANGE)
-            break;
-    return group ? stg_copy(group->gr_name) : stg_format("%u", gid);
-}
 
 static bool look_up(const char *who, bool warn, struct stg_principal *out)
 {
@@ -89,8 +25,10 @@ static bool look_up(const char *who, bool warn, struct stg_principal *out)
     if (strcmp(who, "*") == 0)
         return true;
     out->kind = who[0] == '@' ? STG_GROUP : STG_USER;
-    int rc =
-        who[0] == '@' ? stg_group_parse(who, &out->id, &err) : stg_user_parse(who, &out->id, &err);
+    bool group = out->kind == STG_GROUP;
+    if (stg_name_find(group, who + group, &out->id))
+        return true;
+    int rc = stg_name_parse_number(group, who + group, &out->id, &err);
     if (rc < 0 && warn)
         stg_log(STG_LOG_WARNING, "%s, so its rules and quotas have no effect", err.cause);
     return rc == 0;
@@ -120,10 +58,19 @@ static void add_quota(struct stg_quotas *quotas, const struct stg_quota_config *
     quotas->items[quotas->count++] = rule;
 }
 
-struct stg_people *stg_people_new(const struct stg_config *config, bool warn)
+static char *name_of(struct stg_principal who)
+{
+    if (who.kind == STG_EVERYONE)
+        return stg_copy("*");
+    return who.kind == STG_GROUP ? stg_group_name(who.id) : stg_user_name(who.id);
+}
+
+struct stg_people *stg_people_new(const struct stg_config *config, struct stg_directory *directory,
+                                  bool warn)
 {
     struct stg_people *people = stg_alloc(1, sizeof *people);
     people->config = stg_config_hold(config);
+    people->directory = directory;
     struct stg_principals *admins = &people->rules.admins;
     stg_principals_add(admins, (struct stg_principal){ STG_USER, 0 });
     /* On another host, the service user's number may be anyone's. */
@@ -143,22 +90,19 @@ struct stg_people *stg_people_new(const struct stg_config *config, bool warn)
     }
     for (size_t i = 0; i < config->quota_count; i++)
         add_quota(&people->quotas, &config->quotas[i], warn);
+    people->quota_names = stg_alloc(people->quotas.count + 1, sizeof(char *));
+    for (size_t i = 0; i < people->quotas.count; i++)
+        people->quota_names[i] = name_of(people->quotas.items[i].who);
     return people;
-}
-
-static void free_account(void *item)
-{
-    struct account *account = item;
-    free(account->person.gids);
-    free(account->name);
-    free(account);
 }
 
 void stg_people_free(struct stg_people *people)
 {
     if (!people)
         return;
-    tdestroy(people->accounts, free_account);
+    for (size_t i = 0; i < people->quotas.count; i++)
+        free(people->quota_names[i]);
+    free(people->quota_names);
     stg_principals_clear(&people->rules.admins);
     stg_principals_clear(&people->rules.slurm);
     free(people->rules.grants);
@@ -177,52 +121,21 @@ const struct stg_quotas *stg_people_quotas(const struct stg_people *people)
     return &people->quotas;
 }
 
-static int compare_accounts(const void *left, const void *right)
-{
-    uid_t a = ((const struct account *)left)->person.uid;
-    uid_t b = ((const struct account *)right)->person.uid;
-    return (a > b) - (a < b);
-}
-
-static void find_groups(struct account *account, gid_t primary)
-{
-    struct stg_person *person = &account->person;
-    int count = 16;
-    for (int room = 0; room < count;) {
-        room = count;
-        person->gids = stg_resize(person->gids, room, sizeof *person->gids);
-        getgrouplist(account->name, primary, person->gids, &count);
-    }
-    person->gid_count = count;
-}
-
-static const struct account *find_account(struct stg_people *people, uid_t uid)
-{
-    const struct account key = { .person.uid = uid };
-    struct account **known = tfind(&key, &people->accounts, compare_accounts);
-    if (known)
-        return *known;
-    STG_AUTO_FREE char *buffer = NULL;
-    struct passwd found, *entry = NULL;
-    for (size_t size = 0; grow(&buffer, &size);)
-        if (getpwuid_r(uid, &found, buffer, size, &entry) != ERANGE)
-            break;
-    struct account *account = stg_alloc(1, sizeof *account);
-    account->person.uid = uid;
-    account->name = entry ? stg_copy(entry->pw_name) : stg_format("%u", uid);
-    if (entry)
-        find_groups(account, entry->pw_gid);
-    if (!tsearch(account, &people->accounts, compare_accounts))
-        abort();
-    return account;
-}
-
 const struct stg_person *stg_people_person(struct stg_people *people, uid_t uid)
 {
-    return &find_account(people, uid)->person;
+    return stg_directory_person(people->directory, uid);
 }
 
 const char *stg_people_name(struct stg_people *people, uid_t uid)
 {
-    return find_account(people, uid)->name;
+    return stg_directory_name(people->directory, false, uid);
+}
+
+const char *stg_people_quota_name(struct stg_people *people, struct stg_principal who)
+{
+    for (size_t i = 0; i < people->quotas.count; i++)
+        if (people->quotas.items[i].who.kind == who.kind &&
+            people->quotas.items[i].who.id == who.id)
+            return people->quota_names[i];
+    return stg_directory_name(people->directory, who.kind == STG_GROUP, who.id);
 }

@@ -15,6 +15,7 @@
 #include "shardstage/system.h"
 #include "tenure/tenure.h"
 #include "work/clock.h"
+#include "work/directory.h"
 #include "work/exports.h"
 #include "work/listing.h"
 #include "work/names.h"
@@ -75,7 +76,30 @@ int stg_service_finish(struct stg_service *service, int rc, struct stg_error *er
     return failure < 0 ? failure : rc;
 }
 
-static int run_call(struct stg_service *service, struct stg_call *call, struct stg_error *err)
+static int check_role(const struct stg_call *call, struct stg_error *err)
+{
+    if (call->route->role == STG_ROLE_DAEMON && !call->caller.daemon)
+        return stg_fail(err, EACCES, NULL, "only a daemon that proves the cluster key may do that");
+    if (call->route->role == STG_ROLE_SLURM && !call->caller.slurm)
+        return stg_fail(err, EACCES, "set slurm.user to Slurm's SlurmUser",
+                        "only Slurm or an administrator may act for a job");
+    if (call->route->role == STG_ROLE_ADMIN && !call->caller.admin)
+        return stg_fail(err, EACCES, "ask root, or someone in cluster.admins",
+                        "only an administrator may do that");
+    return 0;
+}
+
+static int recognise(struct stg_service *service, struct stg_call *call, struct stg_error *err)
+{
+    if (!call->caller.daemon &&
+        stg_directory_need_user(service->directory, call->caller.person.uid, err) < 0)
+        return -err->code;
+    stg_service_recognise(service, &call->caller);
+    call->recognised = true;
+    return check_role(call, err);
+}
+
+static int run_handler(struct stg_service *service, struct stg_call *call, struct stg_error *err)
 {
     struct stg_histogram *latency = &service->monitor->handlers[call->caller.daemon];
     int64_t since_us = stg_metrics_now_us();
@@ -88,6 +112,34 @@ static int run_call(struct stg_service *service, struct stg_call *call, struct s
     int outcome = stg_service_finish(service, rc, err);
     stg_observe_since(latency, since_us);
     return rc == STG_CALL_HANDED_OVER ? rc : outcome;
+}
+
+static int await_directory(struct stg_call *call, stg_handler *handler, struct stg_error *err)
+{
+    if (!call->lookup_deadline_ms)
+        call->lookup_deadline_ms = stg_now_ms() + STG_DIRECTORY_WAIT_MS;
+    if (stg_now_ms() < call->lookup_deadline_ms)
+        return stg_call_wait(call, STG_TOPIC_DIRECTORY, call->lookup_deadline_ms, handler);
+    static struct stg_log_limit limit;
+    stg_log_limited(&limit, "%s", err->cause);
+    err->code = ETIMEDOUT;
+    return -ETIMEDOUT;
+}
+
+static int run_call(struct stg_service *service, struct stg_call *call, struct stg_error *err)
+{
+    stg_handler *handler = call->handler;
+    bool had_state = call->state != NULL;
+    int rc = call->recognised ? 0 : recognise(service, call, err);
+    if (rc == 0)
+        rc = run_handler(service, call, err);
+    if (rc >= 0 || err->code != EINPROGRESS) {
+        call->lookup_deadline_ms = 0;
+        return rc;
+    }
+    if (call->state && !had_state)
+        call->free_state(service, STG_TAKE(call->state));
+    return await_directory(call, handler, err);
 }
 
 void stg_service_recognise(struct stg_service *service, struct stg_caller *caller)
@@ -104,13 +156,6 @@ void stg_service_recognise(struct stg_service *service, struct stg_caller *calle
                     stg_principals_include(&stg_people_rules(service->people)->admins, person);
     caller->slurm =
         caller->admin || stg_principals_include(&stg_people_rules(service->people)->slurm, person);
-}
-
-void stg_service_forget_people(struct stg_service *service, bool warn)
-{
-    stg_people_free(service->people);
-    service->people = stg_people_new(service->config, warn);
-    stg_names_changed(service, true);
 }
 
 static void adopt_config(struct stg_service *service)
@@ -176,7 +221,8 @@ static int make_parts(struct stg_service *service, const struct stg_key *key, st
     service->monitor = stg_monitor_new(service);
     if (stg_tenure_open(service, &service->tenure, err) < 0)
         return -err->code;
-    service->people = stg_people_new(service->config, true);
+    service->directory = stg_directory_new(service);
+    service->people = stg_people_new(service->config, service->directory, true);
     service->stores = stg_stores_new(service->config);
     service->tasks = stg_tasks_new(service);
     service->threads = stg_threads_new(service);
@@ -195,7 +241,6 @@ static int make_parts(struct stg_service *service, const struct stg_key *key, st
         .key = key,
         .routes = stg_routes,
         .service = service,
-        .recognise = stg_service_recognise,
         .run = run_call,
     };
     if (stg_server_start(&setup, &service->server, err) < 0 ||
@@ -209,6 +254,7 @@ static int make_parts(struct stg_service *service, const struct stg_key *key, st
 static void *run(void *context)
 {
     struct stg_service *service = context;
+    stg_renewal_prime(service);
     event_base_dispatch(service->base);
     return NULL;
 }
@@ -258,6 +304,7 @@ void stg_service_stop(struct stg_service *service)
     stg_names_free(service->names);
     stg_stores_free(service->stores);
     stg_people_free(service->people);
+    stg_directory_free(service->directory);
     stg_monitor_free(service->monitor);
     stg_catalog_close(service->catalog);
     if (service->summons)

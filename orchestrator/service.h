@@ -17,6 +17,7 @@ struct stg_service {
     char *state_dir; /* as at the start */
     const struct stg_key *key;
     struct stg_catalog *catalog;
+    struct stg_directory *directory;
     struct stg_people *people;
     struct stg_stores *stores;
     struct event_base *base;
@@ -57,8 +58,5 @@ void stg_service_stop(struct stg_service *service);
  * commits and wakes what waits for its changes. Returns rc, or the catalog's failure. */
 int stg_service_finish(struct stg_service *service, int rc, struct stg_error *err);
 
-/* Adds the caller's groups from the directory, and sets admin and slurm. */
+/* Adds the caller's groups as the directory last gave them, and sets admin and slurm. */
 void stg_service_recognise(struct stg_service *service, struct stg_caller *caller);
-
-/* Looks users and groups up afresh. */
-void stg_service_forget_people(struct stg_service *service, bool warn);

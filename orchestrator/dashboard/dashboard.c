@@ -7,6 +7,7 @@
 #include "shardstage/net.h"
 #include "shardstage/system.h"
 #include "shardstage/text.h"
+#include "work/directory.h"
 
 #include <errno.h>
 #include <string.h>
@@ -107,6 +108,13 @@ void stg_dashboard_free(struct stg_dashboard *dashboard)
     if (dashboard)
         shut(dashboard);
     free(dashboard);
+}
+
+void stg_dashboard_keep_users(const struct stg_dashboard *dashboard)
+{
+    for (size_t i = 0; i < dashboard->links.count; i++)
+        stg_directory_keep(dashboard->service->directory, false,
+                           dashboard->links.items[i].person.uid);
 }
 
 /* A link keeps only the groups that the directory doesn't give its user. Those that it does are

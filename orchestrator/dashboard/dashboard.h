@@ -10,3 +10,6 @@ void stg_dashboard_free(struct stg_dashboard *dashboard); /* accepts NULL */
 
 /* Follows the service's configuration. Switching it off or moving it ends all links. */
 void stg_dashboard_reload(struct stg_dashboard *dashboard);
+
+/* Keeps the holders of links in the directory, since a page cannot wait for their groups. */
+void stg_dashboard_keep_users(const struct stg_dashboard *dashboard);

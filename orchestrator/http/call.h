@@ -2,7 +2,8 @@
  *
  * A handler runs inside a transaction, and may run several times for one call. It returns a
  * negative errno, which rolls back and refuses; 0, which commits and answers; or what
- * stg_call_wait or stg_call_hand_over returned. */
+ * stg_call_wait or stg_call_hand_over returned. An error of work/directory.h that it passes on
+ * rolls back, drops any state that this run made, and has it run again. */
 #pragma once
 
 #include "policy/access.h"
@@ -36,6 +37,7 @@ enum stg_topic {
     STG_TOPIC_THREADS,
     STG_TOPIC_BLOB_ORDERS,
     STG_TOPIC_UPLOADS,
+    STG_TOPIC_DIRECTORY,
     STG_TOPICS,
 };
 
@@ -54,6 +56,8 @@ struct stg_call {
     char *parts[2]; /* what the pattern's stars matched, decoded */
     json_t *body;   /* an object */
     int64_t arrived_ms;
+    bool recognised; /* the caller has its groups, and the role that the route asks for */
+    int64_t lookup_deadline_ms; /* 0 unless it waits for the directory */
 
     json_t *reply; /* {} if it is left NULL */
     int64_t mark;  /* for the handlers, from one run to the next */

@@ -65,19 +65,6 @@ static int find_route(struct stg_call *call, const char *method, struct stg_erro
                     path);
 }
 
-static int check_role(const struct stg_call *call, struct stg_error *err)
-{
-    if (call->route->role == STG_ROLE_DAEMON && !call->caller.daemon)
-        return stg_fail(err, EACCES, NULL, "only a daemon that proves the cluster key may do that");
-    if (call->route->role == STG_ROLE_SLURM && !call->caller.slurm)
-        return stg_fail(err, EACCES, "set slurm.user to Slurm's SlurmUser",
-                        "only Slurm or an administrator may act for a job");
-    if (call->route->role == STG_ROLE_ADMIN && !call->caller.admin)
-        return stg_fail(err, EACCES, "ask root, or someone in cluster.admins",
-                        "only an administrator may do that");
-    return 0;
-}
-
 static int parse_body(struct stg_call *call, const char *body, size_t size, struct stg_error *err)
 {
     if (!stg_json_is_modest(body, size))
@@ -104,9 +91,7 @@ static int admit(struct stg_call *call, struct stg_error *err)
     stg_guard_note(server->guard, call->request, rc < 0 ? err->cause : NULL);
     if (rc < 0)
         return rc;
-    server->setup.recognise(server->setup.service, &call->caller);
-    if (find_route(call, method, err) < 0 || check_role(call, err) < 0 ||
-        parse_body(call, body, size, err) < 0)
+    if (find_route(call, method, err) < 0 || parse_body(call, body, size, err) < 0)
         return -err->code;
     evbuffer_drain(input, size);
     return 0;

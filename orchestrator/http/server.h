@@ -12,9 +12,7 @@ struct stg_server_setup {
     const struct stg_key *key;
     const struct stg_route *routes; /* ended by a row with no method */
     struct stg_service *service;
-    /* Adds the caller's groups and sets admin. */
-    void (*recognise)(struct stg_service *service, struct stg_caller *caller);
-    /* Runs call->handler in a transaction. */
+    /* Checks the caller's role, and runs call->handler in a transaction. */
     stg_handler *run;
 };
 

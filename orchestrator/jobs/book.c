@@ -4,6 +4,7 @@
 #include "outputs/job.h"
 #include "shardstage/system.h"
 #include "shardstage/text.h"
+#include "work/directory.h"
 
 #include <errno.h>
 #include <string.h>
@@ -13,12 +14,15 @@
     "FROM jobs j CROSS JOIN wants w ON w.job = j.id AND w.frozen"                                  \
     " JOIN versions v ON v.id = w.version AND v.dataset = ?1"
 
-struct stg_caller stg_caller_of(struct stg_service *service, uid_t user, gid_t group)
+int stg_caller_of(struct stg_service *service, uid_t user, gid_t group, struct stg_caller *out,
+                  struct stg_error *err)
 {
-    struct stg_caller caller = { .person = { user, stg_alloc(1, sizeof(gid_t)), 1 } };
-    caller.person.gids[0] = group;
-    stg_service_recognise(service, &caller);
-    return caller;
+    if (stg_directory_need_user(service->directory, user, err) < 0)
+        return -err->code;
+    *out = (struct stg_caller){ .person = { user, stg_alloc(1, sizeof(gid_t)), 1 } };
+    out->person.gids[0] = group;
+    stg_service_recognise(service, out);
+    return 0;
 }
 
 void stg_caller_clear(struct stg_caller *caller)

@@ -13,8 +13,9 @@
 
 enum stg_want_state { STG_WANT_NEW, STG_WANT_ADMITTED, STG_WANT_REFUSED };
 
-/* The rights of a job's owner. Clear it with stg_caller_clear. */
-struct stg_caller stg_caller_of(struct stg_service *service, uid_t user, gid_t group);
+/* The rights of a job's owner. Clear them with stg_caller_clear. Fails as work/directory.h does. */
+int stg_caller_of(struct stg_service *service, uid_t user, gid_t group, struct stg_caller *out,
+                  struct stg_error *err);
 void stg_caller_clear(struct stg_caller *caller);
 
 /* ENOSPC, with both sizes, if the version is larger than the whole cache. */

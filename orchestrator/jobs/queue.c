@@ -7,10 +7,13 @@
 #include "shardstage/account.h"
 #include "shardstage/system.h"
 #include "timer.h"
+#include "work/directory.h"
 #include "work/threads.h"
 
 #define USUAL_CONF "/etc/slurm/slurm.conf"
-#define IDLE_MS 1000 /* between looks at a configuration that has reading off */
+#define IDLE_MS 1000       /* between looks at a configuration that has reading off */
+#define OWNERS_WAIT_MS 500 /* for the directory, before a reading goes on without its answers */
+#define OWNERS_POLL_MS 5
 #define PAUSE_MIN_MS 250
 #define PAUSE_PER_COST 10 /* keeps readings to a tenth of slurmctld's time, and of ours */
 
@@ -18,6 +21,8 @@ struct stg_queue {
     struct stg_thread thread;
     struct stg_service *service;
     struct event *timer;
+    struct event *owners_timer;
+    int64_t owners_deadline_ms;
     struct stg_config *config; /* held while a reading runs */
     char *text;
     struct stg_queue_listing listing;
@@ -80,10 +85,9 @@ static void clear_reading(struct stg_queue *queue)
     free(STG_TAKE(queue->text));
 }
 
-static void on_read(struct stg_service *service, struct stg_thread *thread,
-                    const struct stg_error *error)
+static void end_reading(struct stg_queue *queue, const struct stg_error *error)
 {
-    struct stg_queue *queue = (struct stg_queue *)thread;
+    struct stg_service *service = queue->service;
     if (error && !queue->failure.code)
         stg_log(STG_LOG_WARNING, "cannot read Slurm's queue: %s; %s", error->cause, error->remedy);
     if (!error && (queue->failure.code || !queue->read_wall_ms))
@@ -110,6 +114,27 @@ static void on_read(struct stg_service *service, struct stg_thread *thread,
     stg_server_wake(service->server, STG_TOPIC_THREADS, NULL);
 }
 
+static void on_owners(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    struct stg_queue *queue = context;
+    if (stg_directory_busy(queue->service->directory) && stg_now_ms() < queue->owners_deadline_ms)
+        stg_timer_set(queue->owners_timer, OWNERS_POLL_MS);
+    else
+        end_reading(queue, NULL);
+}
+
+static void on_read(struct stg_service *service, struct stg_thread *thread,
+                    const struct stg_error *error)
+{
+    struct stg_queue *queue = (struct stg_queue *)thread;
+    queue->owners_deadline_ms = stg_now_ms() + OWNERS_WAIT_MS;
+    if (!error && stg_jobs_need_owners(service, &queue->listing))
+        stg_timer_set(queue->owners_timer, OWNERS_POLL_MS);
+    else
+        end_reading(queue, error);
+}
+
 static void on_due(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
@@ -126,7 +151,7 @@ static void on_due(evutil_socket_t fd, short what, void *context)
     queue->thread = (struct stg_thread){ .run = read_queue, .done = on_read };
     struct stg_error error;
     if (stg_thread_start(service->threads, &queue->thread, &error) < 0)
-        on_read(service, &queue->thread, &error);
+        end_reading(queue, &error);
 }
 
 struct stg_queue *stg_queue_new(struct stg_service *service)
@@ -134,6 +159,7 @@ struct stg_queue *stg_queue_new(struct stg_service *service)
     struct stg_queue *queue = stg_alloc(1, sizeof *queue);
     queue->service = service;
     queue->timer = stg_timer_new(service->base, on_due, queue);
+    queue->owners_timer = stg_timer_new(service->base, on_owners, queue);
     stg_timer_set(queue->timer, 0);
     return queue;
 }
@@ -144,6 +170,7 @@ void stg_queue_free(struct stg_queue *queue)
         return;
     clear_reading(queue);
     event_free(queue->timer);
+    event_free(queue->owners_timer);
     free(queue);
 }
 

@@ -1,6 +1,7 @@
 #include "jobs/reconcile.h"
 
 #include "shardstage/hostlist.h"
+#include "work/directory.h"
 
 #include <string.h>
 
@@ -30,10 +31,11 @@ static void drop_other_wants(struct stg_db *db, int64_t job, const struct stg_di
 static void follow_request(struct stg_service *service, const struct stg_queued_job *job,
                            const char *words)
 {
-    STG_AUTO(stg_caller_clear)
-    struct stg_caller owner = stg_caller_of(service, job->user, job->group);
+    STG_AUTO(stg_caller_clear) struct stg_caller owner = { 0 };
     struct stg_directive directive;
     struct stg_error error;
+    if (stg_caller_of(service, job->user, job->group, &owner, &error) < 0)
+        return; /* until a later reading */
     int rc = stg_directive_parse(words, &directive, &error);
     if (rc == 0)
         rc = stg_job_want(service, job->id, &owner, &directive, job->state == STG_JOB_RUNNING,
@@ -59,6 +61,18 @@ static char *request_of(const struct stg_queued_job *job)
 {
     char *words = stg_directive_of_script(job->burst_buffer);
     return words ? words : stg_directive_of_comment(job->comment);
+}
+
+bool stg_jobs_need_owners(struct stg_service *service, const struct stg_queue_listing *listing)
+{
+    bool missing = false;
+    for (size_t i = 0; i < listing->count; i++) {
+        const struct stg_queued_job *job = &listing->jobs[i];
+        STG_AUTO_FREE char *words = job->state == STG_JOB_ENDED ? NULL : request_of(job);
+        struct stg_error unused;
+        missing |= words && stg_directory_need_user(service->directory, job->user, &unused) < 0;
+    }
+    return missing;
 }
 
 static void update_job(struct stg_service *service, const struct stg_queued_job *job,

@@ -3,6 +3,10 @@
 
 #include "jobs/book.h"
 
+/* Asks the directory about the owners of jobs that want data. True if an answer has yet to come. */
+bool stg_jobs_need_owners(struct stg_service *service, const struct stg_queue_listing *listing);
+
+/* A job whose owner is not known yet keeps the wants that it has. */
 void stg_jobs_reconcile(struct stg_service *service, const struct stg_queue_listing *listing,
                         int64_t began_wall_ms);
 

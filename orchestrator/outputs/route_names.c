@@ -8,6 +8,7 @@
 #include "outputs/rights.h"
 #include "policy/blobs.h"
 #include "shardstage/text.h"
+#include "work/directory.h"
 
 #include <errno.h>
 #include <string.h>
@@ -268,11 +269,14 @@ int stg_request_check_writer(struct stg_request *request, struct stg_error *err)
     struct stg_service *service = request->service;
     const struct stg_dataset *dataset = &request->output.dataset;
     const json_t *uid = json_object_get(request->call->body, "uid");
+    uid_t user = (uid_t)json_integer_value(uid);
     if (stg_output_may_write(service, dataset,
-                             stg_people_person(service->people, dataset->sharing.owner)) ||
-        (json_is_integer(uid) &&
-         stg_output_may_write(service, dataset,
-                              stg_people_person(service->people, (uid_t)json_integer_value(uid)))))
+                             stg_people_person(service->people, dataset->sharing.owner)))
+        return 0;
+    if (json_is_integer(uid) && stg_directory_need_user(service->directory, user, err) < 0)
+        return -err->code;
+    if (json_is_integer(uid) &&
+        stg_output_may_write(service, dataset, stg_people_person(service->people, user)))
         return 0;
     return stg_fail(err, EACCES, "ask the administrator for an allow_write rule",
                     "no rule lets you write to %s any more", dataset->name);

@@ -4,6 +4,7 @@
 #include "outputs/describe.h"
 #include "policy/jobs.h"
 #include "routes/contents.h"
+#include "work/directory.h"
 
 #include <errno.h>
 #include <string.h>
@@ -136,8 +137,9 @@ static json_t *describe_versions(struct stg_db *db, int64_t dataset)
 json_t *stg_describe_settings(struct stg_service *service, const struct stg_dataset *dataset)
 {
     const struct stg_sharing *sharing = &dataset->sharing;
-    STG_AUTO_FREE char *group =
-        sharing->share == STG_SHARE_GROUP ? stg_group_name(sharing->gid) : NULL;
+    const char *group = sharing->share == STG_SHARE_GROUP
+                            ? stg_directory_name(service->directory, true, sharing->gid)
+                            : NULL;
     return json_pack("{s:s, s:o, s:s, s:o, s:s, s:o, s:s, s:i, s:i}", "name", dataset->name,
                      "source", stg_json_from_text(dataset->source), "store", dataset->store,
                      "owner", describe_user(service, sharing->owner), "share",

@@ -6,6 +6,7 @@
 #include "shardstage/s3_keys.h"
 #include "shardstage/system.h"
 #include "shardstage/text.h"
+#include "work/directory.h"
 
 #include <errno.h>
 
@@ -100,11 +101,13 @@ int stg_route_s3_revoke(struct stg_service *service, struct stg_call *call, stru
     const char *given = NULL;
     uid_t user = call->caller.person.uid;
     if (stg_field_text(call, "user", &given, err) < 0 ||
-        (given && stg_user_parse(given, &user, err) < 0))
-        return -EINVAL;
+        (given && stg_directory_parse(service->directory, false, given, &user, err) < 0))
+        return -err->code;
     if (user != call->caller.person.uid && !call->caller.admin)
         return stg_fail(err, EACCES, "ask that user, or an administrator",
                         "only an administrator may revoke another's key");
+    if (stg_directory_need_user(service->directory, user, err) < 0)
+        return -err->code;
     const char *name = stg_people_name(service->people, user);
     STG_AUTO_FREE char *revoked = NULL;
     STG_EACH_ROW (service->catalog->db, "DELETE FROM s3_keys WHERE user = ? RETURNING access_key",

@@ -38,8 +38,7 @@ static int read_request(struct stg_service *service, const struct stg_call *call
         stg_field_number(call, "group", 0, UINT32_MAX - 1, &group, err) < 0 ||
         stg_directive_parse(words, &out->directive, err) < 0)
         return -EINVAL;
-    out->owner = stg_caller_of(service, out->user < 0 ? STG_NOBODY : out->user, group);
-    return 0;
+    return stg_caller_of(service, out->user < 0 ? STG_NOBODY : out->user, group, &out->owner, err);
 }
 
 static int read_id(const struct stg_call *call, int64_t *job, struct stg_error *err)
@@ -53,7 +52,7 @@ int stg_route_job_check(struct stg_service *service, struct stg_call *call, stru
 {
     STG_AUTO(clear_request) struct request request = { 0 };
     if (read_request(service, call, &request, err) < 0)
-        return -EINVAL;
+        return -err->code;
     for (size_t i = 0; i < request.directive.count; i++) {
         STG_AUTO_TARGET target = { .ref = request.directive.datasets[i] };
         struct stg_caller checker = request.owner;
@@ -100,7 +99,7 @@ int stg_route_job_put(struct stg_service *service, struct stg_call *call, struct
         stg_field_number(call, "array", 0, UINT32_MAX, &array, err) < 0 ||
         stg_field_flag(call, "running", &running, err) < 0 ||
         stg_field_text(call, "node", &node, err) < 0)
-        return -EINVAL;
+        return -err->code;
     if (request.user < 0)
         return stg_fail(err, EINVAL, NULL, "a job needs a user");
     stg_job_open(catalog, job, request.user);
@@ -176,10 +175,11 @@ int stg_route_job(struct stg_service *service, struct stg_call *call, struct stg
 
 int stg_route_jobs(struct stg_service *service, struct stg_call *call, struct stg_error *err)
 {
-    (void)err;
     bool anonymous = call->caller.slurm && stg_call_query(call, "anonymous");
     uid_t user = anonymous ? STG_NOBODY : call->caller.slurm ? stg_call_query(call, "user") : 0;
-    STG_AUTO(stg_caller_clear) struct stg_caller other = stg_caller_of(service, user, STG_NOBODY);
+    STG_AUTO(stg_caller_clear) struct stg_caller other = { 0 };
+    if (user && stg_caller_of(service, user, STG_NOBODY, &other, err) < 0)
+        return -err->code;
     const struct stg_caller *reader = user ? &other : &call->caller;
     json_t *jobs = json_array();
     STG_EACH_ROW (service->catalog->db,

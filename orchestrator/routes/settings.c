@@ -4,13 +4,14 @@
 #include "routes/describe.h"
 #include "routes/routes.h"
 #include "shardstage/system.h"
+#include "work/directory.h"
 #include "work/quotas.h"
 
 #include <errno.h>
 
 #define SETTLE_WAIT_MS 30000
 
-static int apply_share(const struct stg_rules *rules, const struct stg_call *call,
+static int apply_share(struct stg_service *service, const struct stg_call *call,
                        struct stg_sharing *sharing, struct stg_error *err)
 {
     const char *group = NULL;
@@ -23,15 +24,15 @@ static int apply_share(const struct stg_rules *rules, const struct stg_call *cal
         return 0;
     if ((share == STG_SHARE_GROUP) != (group != NULL))
         return stg_fail(err, EINVAL, NULL, "a group goes with the share 'group', and only with it");
-    if (group && stg_group_parse(group, &sharing->gid, err) < 0)
-        return -EINVAL;
+    if (group && stg_directory_parse(service->directory, true, group, &sharing->gid, err) < 0)
+        return -err->code;
     sharing->share = share;
-    sharing->share_granted = !stg_share_within_rules(rules, sharing);
+    sharing->share_granted = !stg_share_within_rules(stg_people_rules(service->people), sharing);
     if (sharing->share_granted && !call->caller.admin)
         return stg_fail(err, EACCES, "ask an administrator to share it",
                         "no allow rule lets %s%s use %s", group ? "the group " : "everyone",
                         group ? group : "", sharing->scope);
-    return 0;
+    return group ? stg_directory_need_group(service->directory, sharing->gid, err) : 0;
 }
 
 static int apply_owner(struct stg_service *service, const struct stg_call *call,
@@ -40,13 +41,15 @@ static int apply_owner(struct stg_service *service, const struct stg_call *call,
     const char *name = NULL;
     uid_t owner = sharing->owner;
     if (stg_field_text(call, "owner", &name, err) < 0 ||
-        (name && stg_user_parse(name, &owner, err) < 0))
-        return -EINVAL;
+        (name && stg_directory_parse(service->directory, false, name, &owner, err) < 0))
+        return -err->code;
     if (owner == sharing->owner)
         return 0;
     if (!call->caller.admin)
         return stg_fail(err, EACCES, "ask an administrator",
                         "only an administrator may give a dataset away");
+    if (stg_directory_need_user(service->directory, owner, err) < 0)
+        return -err->code;
     sharing->owner = owner;
     sharing->owner_granted =
         !stg_grant_find(stg_people_rules(service->people), sharing->store, sharing->scope,
@@ -76,7 +79,7 @@ int stg_settings_apply(struct stg_service *service, const struct stg_call *call,
     if (stg_field_choice(call, "layout", stg_layout_names, &layout, err) < 0 ||
         stg_field_number(call, "copies", 1, STG_SLOTS, &copies, err) < 0 ||
         apply_format(call, dataset, err) < 0 ||
-        apply_share(stg_people_rules(service->people), call, &dataset->sharing, err) < 0 ||
+        apply_share(service, call, &dataset->sharing, err) < 0 ||
         apply_owner(service, call, &dataset->sharing, err) < 0)
         return -err->code;
     dataset->layout = layout;

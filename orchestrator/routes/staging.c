@@ -7,6 +7,7 @@
 #include "metrics/monitor.h"
 #include "routes/describe.h"
 #include "shardstage/system.h"
+#include "work/directory.h"
 #include "work/quotas.h"
 
 #include <errno.h>
@@ -94,8 +95,8 @@ int stg_route_unpin(struct stg_service *service, struct stg_call *call, struct s
     uid_t user = call->caller.person.uid;
     if (stg_ref_parse(call->parts[0], &ref, err) < 0 ||
         stg_field_text(call, "user", &name, err) < 0 ||
-        (name && stg_user_parse(name, &user, err) < 0))
-        return -EINVAL;
+        (name && stg_directory_parse(service->directory, false, name, &user, err) < 0))
+        return -err->code;
     if (user != call->caller.person.uid && !call->caller.admin)
         return stg_fail(err, EACCES, "ask that user, or an administrator",
                         "only an administrator may drop another's pin");

@@ -43,10 +43,10 @@ void stg_claims_clear(struct stg_claims *claims)
 
 char *stg_quota_name(struct stg_service *service, struct stg_principal who)
 {
-    if (who.kind != STG_GROUP)
-        return stg_copy(who.kind == STG_USER ? stg_people_name(service->people, who.id) : "*");
-    STG_AUTO_FREE char *group = stg_group_name(who.id);
-    return stg_format("@%s", group);
+    if (who.kind == STG_EVERYONE)
+        return stg_copy("*");
+    return stg_format("%s%s", who.kind == STG_GROUP ? "@" : "",
+                      stg_people_quota_name(service->people, who));
 }
 
 int stg_quota_check_pin(struct stg_service *service, uid_t user, int64_t *for_ms,

@@ -1,6 +1,9 @@
 #include "work/renewal.h"
 
+#include "dashboard/dashboard.h"
+#include "jobs/book.h"
 #include "shardstage/system.h"
+#include "work/directory.h"
 #include "work/names.h"
 #include "work/threads.h"
 
@@ -10,12 +13,11 @@ struct stg_renewal {
     struct stg_thread thread; /* first, so that it converts */
     struct stg_service *service;
     int64_t started_ms;
+    bool rules_due;
     void (*adopt)(struct stg_service *service); /* of a reload that waits */
 
     struct stg_config *config; /* NULL unless the thread runs, which owns the rest */
     bool reloading;
-    uid_t *users;
-    size_t user_count;
     struct stg_people *people;
 };
 
@@ -32,8 +34,6 @@ static void clear(struct stg_renewal *renewal)
     stg_people_free(STG_TAKE(renewal->people));
     if (renewal->config)
         stg_config_release(STG_TAKE(renewal->config));
-    free(STG_TAKE(renewal->users));
-    renewal->user_count = 0;
 }
 
 void stg_renewal_free(struct stg_renewal *renewal)
@@ -44,11 +44,10 @@ void stg_renewal_free(struct stg_renewal *renewal)
 
 static int look_up(struct stg_thread *thread, const _Atomic bool *cancelled, struct stg_error *err)
 {
-    (void)err;
+    (void)cancelled, (void)err;
     struct stg_renewal *renewal = (struct stg_renewal *)thread;
-    renewal->people = stg_people_new(renewal->config, renewal->reloading);
-    for (size_t i = 0; i < renewal->user_count && !*cancelled; i++)
-        stg_people_person(renewal->people, renewal->users[i]);
+    renewal->people =
+        stg_people_new(renewal->config, renewal->service->directory, renewal->reloading);
     return 0;
 }
 
@@ -65,41 +64,71 @@ static void finish(struct stg_service *service, struct stg_thread *thread,
         STG_TAKE(renewal->adopt)(service);
 }
 
-/* Users whom this misses are looked up when they are first needed. */
-static void list_users(struct stg_renewal *renewal)
+static void keep_users(struct stg_directory *directory, const struct stg_principals *list)
 {
-    struct stg_service *service = renewal->service;
+    for (size_t i = 0; i < list->count; i++)
+        if (list->items[i].kind == STG_USER)
+            stg_directory_keep(directory, false, list->items[i].id);
+}
+
+/* Administrators and Slurm are among them, so that their calls go on while the directory hangs. */
+static void renew_people(struct stg_service *service)
+{
+    struct stg_directory *directory = service->directory;
+    keep_users(directory, &stg_people_rules(service->people)->admins);
+    keep_users(directory, &stg_people_rules(service->people)->slurm);
+    stg_directory_keep(directory, false, STG_NOBODY);
+    stg_dashboard_keep_users(service->dashboard);
     struct stg_error logged;
     stg_catalog_begin(service->catalog, false);
     STG_EACH_ROW (service->catalog->db,
-                  "SELECT user FROM s3_keys UNION SELECT owner FROM datasets") {
-        renewal->users = stg_resize(renewal->users, renewal->user_count + 1, sizeof(uid_t));
-        renewal->users[renewal->user_count++] = (uid_t)stg_row_int(&row, 0);
-    }
+                  "SELECT 0, user FROM s3_keys UNION SELECT 0, owner FROM datasets"
+                  " UNION SELECT 0, user FROM pins UNION SELECT 0, user FROM leases"
+                  " UNION SELECT 0, user FROM jobs"
+                  " UNION SELECT 1, share_gid FROM datasets WHERE share = ?",
+                  STG_SHARE_GROUP)
+        stg_directory_keep(directory, stg_row_int(&row, 0), (uint32_t)stg_row_int(&row, 1));
     stg_service_finish(service, 0, &logged);
+    stg_directory_renew(directory);
+}
+
+void stg_renewal_prime(struct stg_service *service)
+{
+    renew_people(service);
+    stg_directory_fill(service->directory);
+}
+
+static void renew_rules(struct stg_renewal *renewal)
+{
+    struct stg_service *service = renewal->service;
+    renewal->reloading = renewal->adopt != NULL;
+    renewal->config = stg_config_hold(renewal->reloading ? service->next_config : service->config);
+    renewal->thread = (struct stg_thread){ .run = look_up, .done = finish };
+    struct stg_error ignored; /* the next tick tries again */
+    renewal->rules_due = stg_thread_start(service->threads, &renewal->thread, &ignored) < 0;
+    if (renewal->rules_due)
+        clear(renewal);
+}
+
+static void begin(struct stg_renewal *renewal)
+{
+    renewal->started_ms = stg_now_ms();
+    renewal->rules_due = true;
+    renew_people(renewal->service);
 }
 
 void stg_renewal_tick(struct stg_renewal *renewal)
 {
-    struct stg_service *service = renewal->service;
-    if (renewal->config || (!renewal->adopt && stg_now_ms() < renewal->started_ms + RENEWAL_MS))
-        return;
-    renewal->started_ms = stg_now_ms();
-    renewal->reloading = renewal->adopt != NULL;
-    renewal->config = stg_config_hold(renewal->reloading ? service->next_config : service->config);
-    list_users(renewal);
-    renewal->thread = (struct stg_thread){ .run = look_up, .done = finish };
-    struct stg_error error;
-    if (stg_thread_start(service->threads, &renewal->thread, &error) == 0)
-        return;
-    clear(renewal); /* slow answers are better than old ones */
-    if (renewal->reloading)
-        STG_TAKE(renewal->adopt)(service);
-    stg_service_forget_people(service, renewal->reloading);
+    if (stg_now_ms() >= renewal->started_ms + RENEWAL_MS)
+        begin(renewal);
+    stg_directory_tick(renewal->service->directory);
+    if (renewal->rules_due && !renewal->config)
+        renew_rules(renewal);
 }
 
 void stg_renewal_reload(struct stg_renewal *renewal, void (*adopt)(struct stg_service *service))
 {
     renewal->adopt = adopt;
+    begin(renewal);
     stg_renewal_tick(renewal);
 }

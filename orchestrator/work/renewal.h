@@ -1,7 +1,7 @@
 /* renewal.h - looks users and groups up afresh, each minute and for a reload.
  *
- * The namespace needs the groups of every owner and every holder of an S3 key, and a directory
- * service may take long over each. So a thread asks, and the old answers hold until it is done. */
+ * A directory service may take long over each. So one thread looks the rules' names up, others the
+ * people who are in the catalog, and each old answer holds until its new one has come. */
 #pragma once
 
 #include "service.h"
@@ -10,6 +10,9 @@ struct stg_renewal;
 
 struct stg_renewal *stg_renewal_new(struct stg_service *service);
 void stg_renewal_free(struct stg_renewal *renewal); /* after the service's threads */
+
+/* Before the loop runs: waits for the first answers, without which it would deny owners access. */
+void stg_renewal_prime(struct stg_service *service);
 
 void stg_renewal_tick(struct stg_renewal *renewal);
 

@@ -14,6 +14,7 @@ import pytest
 from support import machine, needs
 from support.certificates import self_signed
 from support.cluster import Cluster
+from support.directory import SlowDirectory
 from support.gateway import GatewayUser
 from support.metrics import scrape
 from support.sandbox import NOBODY
@@ -197,21 +198,15 @@ def test_a_key_does_not_pass_to_the_next_holder_of_its_uid(cluster):
 def test_a_directory_service_that_hangs_over_a_keys_holder_stalls_no_one(make_cluster):
     needs.root()
     cluster = make_cluster(start=False)
-    gate = cluster.root / "gate"
-    cluster.env["ASAN_OPTIONS"] += ":verify_asan_link_order=0"
-    library = machine.test_tool("preload/slow-directory.so")
-    cluster.up("--gateway", env={"LD_PRELOAD": library, "SHARDSTAGE_TEST_GATE": gate})
+    directory = SlowDirectory(cluster)
+    cluster.up("--gateway", env=directory.env)
     ada = GatewayUser(cluster, uid=ADA)
-    gate.touch()
-    try:
+    with directory.hanging("daemon"):
         cluster.signal("orchestrator", signal.SIGHUP)  # renews the groups, as each minute does
-        wait_until(lambda: gate.read_text() == "daemon", "the question for the holder's groups")
+        directory.wait_for_question("daemon")
         assert GatewayUser(cluster, timeout=10).get("/").status == 200
         assert ada.get("/").status == 200
-        assert "reloaded" not in cluster.log("orchestrator")
-    finally:
-        gate.unlink()
-    wait_until(lambda: "reloaded" in cluster.log("orchestrator"), "the reload to end")
+        wait_until(lambda: "reloaded" in cluster.log("orchestrator"), "the reload to end")
     assert ada.get("/").status == 200
 
 
