@@ -37,6 +37,9 @@ struct stg_upload {
     /* Any text that only those use who may overwrite each other. What they put under this key is
      * not someone else's change, though the caller never learnt its ETag. */
     const char *author;
+    /* Orders an author's changes. What one of a higher rank has put is not deleted, nor overwritten
+     * unless it is expected, so that a change that was given up cannot undo a later one. */
+    uint64_t rank;
 
     const char *resume; /* what begun was last given for this token, to keep the parts sent */
     const _Atomic bool *cancelled; /* ends the call once what it has sent is dropped */

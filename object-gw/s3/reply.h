@@ -24,7 +24,7 @@ struct stg_s3_reply {
     uint64_t first, last, total; /* of Content-Range */
     int64_t date_s, modified_s;  /* 0 if not given */
     struct stg_s3_region region; /* where the store says that the bucket is */
-    char mark[80];               /* STG_S3_MARK_HEADER, which our own uploads bear */
+    char mark[96];               /* STG_S3_MARK_HEADER, which our own uploads bear */
     struct stg_s3_checksum checksum;
     long tunnel_status; /* the answer of a proxy to CONNECT, or 0 */
     char code[64];      /* of an <Error> */

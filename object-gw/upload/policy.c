@@ -2,10 +2,12 @@
 
 #include "s3/sigv4.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
 #define HASH_DIGITS 32
+#define RANK_AT (2 * HASH_DIGITS + 2)
 #define CHUNK_MIN (4 * STG_KIB)
 #define CHUNK_MAX (512 * STG_KIB)
 #define PAUSE_SHORT_MS 20
@@ -26,9 +28,9 @@ static struct stg_sigv4_digest hash(const char *text, const char *url)
 struct stg_up_mark stg_up_mark(const struct stg_upload *upload, bool link)
 {
     struct stg_up_mark mark;
-    (void)snprintf(mark.text, sizeof mark.text, "%.*s-%.*s-%s", HASH_DIGITS,
+    (void)snprintf(mark.text, sizeof mark.text, "%.*s-%.*s-%016" PRIx64 "-%s", HASH_DIGITS,
                    hash(upload->author, upload->url).text, HASH_DIGITS,
-                   hash(upload->token, upload->url).text, link ? "link" : "file");
+                   hash(upload->token, upload->url).text, upload->rank, link ? "link" : "file");
     return mark;
 }
 
@@ -43,22 +45,38 @@ bool stg_up_is_marker(const char *url)
     return *url && url[strlen(url) - 1] == '/';
 }
 
+static bool has_same_author(const struct stg_upload *upload, const struct stg_up_mark *mark)
+{
+    return upload->author && strlen(mark->text) > RANK_AT &&
+           strncmp(mark->text, hash(upload->author, upload->url).text, HASH_DIGITS) == 0;
+}
+
+static bool is_expected(const struct stg_upload *upload, const struct stg_up_found *found)
+{
+    return upload->expect && strcmp(upload->expect, found->etag) == 0;
+}
+
+/* The rank comes before the ETag, which a later change has too if it wrote the same bytes. */
 bool stg_up_may_replace(const struct stg_upload *upload, const struct stg_up_found *found)
 {
     if (!found->exists || upload->force || (stg_up_is_marker(upload->url) && found->size == 0))
         return true;
-    if (upload->expect && strcmp(upload->expect, found->etag) == 0)
-        return true;
-    return upload->author &&
-           strncmp(found->mark.text, hash(upload->author, upload->url).text, HASH_DIGITS) == 0;
+    if (has_same_author(upload, &found->mark))
+        return strtoull(found->mark.text + RANK_AT, NULL, 16) <= upload->rank;
+    return is_expected(upload, found);
 }
 
+/* A write may replace the very bytes that it expects whatever their rank, since ranks can fall when
+ * a catalog is lost and the clock is behind. */
 enum stg_up_verdict stg_up_judge(const struct stg_upload *upload, const struct stg_up_mark *mark,
                                  uint64_t size, const struct stg_up_found *found)
 {
-    if (found->exists && found->size == size && strcmp(found->mark.text, mark->text) == 0)
+    if (found->exists && found->size == size &&
+        strncmp(found->mark.text, mark->text, RANK_AT) == 0 &&
+        stg_up_mark_is_link(&found->mark) == stg_up_mark_is_link(mark))
         return STG_UP_DONE;
-    return stg_up_may_replace(upload, found) ? STG_UP_GO : STG_UP_CONFLICT;
+    return is_expected(upload, found) || stg_up_may_replace(upload, found) ? STG_UP_GO
+                                                                           : STG_UP_CONFLICT;
 }
 
 size_t stg_up_next_chunk(size_t chunk, int64_t pause_ms)

@@ -9,10 +9,10 @@
 /* Whole MiB and the same for all parts but the last, as R2 demands. 0 if size is too large. */
 uint64_t stg_up_part_size(uint64_t size, uint64_t least, uint64_t max_parts);
 
-/* What our objects bear: "AUTHOR-TOKEN-file" or "-link". Both hashes cover the URL, because other
- * programs copy an object's metadata along with its bytes. */
+/* What our objects bear: "AUTHOR-TOKEN-RANK-file" or "-link". Both hashes cover the URL, because
+ * other programs copy an object's metadata along with its bytes. */
 struct stg_up_mark {
-    char text[80];
+    char text[96];
 };
 
 struct stg_up_mark stg_up_mark(const struct stg_upload *upload, bool link);

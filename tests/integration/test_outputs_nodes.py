@@ -178,6 +178,37 @@ def test_with_two_copies_a_synced_file_outlives_its_node(site):
     wait_until(lambda: output.stored() == {"model": MODEL}, "the upload", interval=0.2)
 
 
+def test_a_lost_node_that_wakes_with_an_old_delete_spares_the_newer_object(site, output):
+    (output.on("n1") / "model").write_bytes(b"old")
+    output.flushed()
+    site.kill("cache-n2")
+    site.wait_for_nodes("down", "n2")
+    asked, awake = threading.Event(), threading.Event()
+
+    def hang(_request, _forward):
+        asked.set()
+        awake.wait()
+        raise ConnectionResetError
+
+    site.proxy.intercept(hang, lambda request: request.key.endswith("/model"), times=1)
+    (output.on("n1") / "model").unlink()
+    assert asked.wait(20)
+    with site.frozen("cache-n1"):
+        site.revive("n2")
+        assert output.flushed() == {}
+        (output.on("n2") / "model").write_bytes(b"new")
+        assert output.flushed() == {"model": b"new"}
+        site.proxy.forget()
+        awake.set()
+
+    def ended():
+        deleted = any(r.method == "DELETE" and r.status for r in site.proxy.requests)
+        return deleted or f"{output.prefix}model" in site.log("cache-n1")
+
+    wait_until(ended, "the old order to end")
+    assert output.flushed() == {"model": b"new"}
+
+
 def test_flush_waits_for_a_closed_file_whose_node_never_told_of_the_close(site, output):
     with opened(output.on("n1") / "model") as fd:
         os.write(fd, MODEL)

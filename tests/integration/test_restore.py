@@ -9,6 +9,7 @@ import pytest
 
 from support import needs
 from support.cluster import cached_files
+from support.doctor import wrong_clock
 from support.faulty_s3 import is_put
 from support.reading import Job, assert_identical
 from support.shards import MIB, digests, random_files, tree_digests, webdataset_shards
@@ -213,3 +214,45 @@ def test_files_that_were_not_uploaded_are_recovered_from_their_node_alone(
     assert_identical(
         run, {key.removeprefix("run/"): bucket.get(key) for key in bucket.keys("run/")}
     )
+
+
+def test_uploads_replace_earlier_ones_whatever_befalls_catalog_and_clock(make_cluster, bucket):
+    needs.fuse()
+    cluster = make_cluster(store=bucket)
+    added = []
+
+    def add(name):
+        cluster.run("add", name, bucket.url("run/"), "--output")
+        added.append(name)
+
+    def save(data):
+        (cluster.path(added[-1]) / "model").write_bytes(data)
+        cluster.run("flush", added[-1], "--timeout", "20s")
+        assert bucket.get("run/model") == data
+
+    add("run")
+    save(b"first")
+    cluster.run("catalog", "backup", cluster.root / "backup.db")
+    save(b"unknown to the backup")
+    cluster.run("catalog", "restore", cluster.root / "backup.db")
+    wait_for_inventories(cluster, 1)
+    save(b"after a restore")
+
+    cluster.run("rm", "run")
+    add("again")
+    save(b"after rm and add")
+
+    cluster.kill("orchestrator")
+    cluster.up(env=wrong_clock(cluster, 120))
+    save(b"in the future")
+    cluster.kill("orchestrator")
+    cluster.up()
+    save(b"with the clock set back")
+
+    # An empty catalog's orders have lower numbers than the one that wrote the object.
+    wait_until(lambda: cluster.json("evict", "again")["kept_bytes"] == 0, "the node to drop it")
+    cluster.kill("orchestrator")
+    shutil.rmtree(cluster.dir / "state")
+    cluster.up()
+    add("anew")
+    save(b"with an empty catalog as well")

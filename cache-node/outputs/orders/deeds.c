@@ -164,6 +164,7 @@ static int change_key(struct stg_uploader *uploader, struct work *work, const ch
         .expect = errand->expect,
         .force = errand->force,
         .author = author,
+        .rank = (uint64_t)errand->number,
         .resume = resume,
         .cancelled = work->cancelled,
         .suspended = &work->workshop->closing,

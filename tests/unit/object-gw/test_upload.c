@@ -42,6 +42,24 @@ static void those_without_an_author_do_not_overwrite_each_other(void **state)
     assert_true(stg_up_may_replace(&upload, &found));
 }
 
+static void an_earlier_change_does_not_undo_a_later_one(void **state)
+{
+    (void)state;
+    struct stg_upload upload = { .url = "s3://b/one", .token = "t", .author = "us", .rank = 20 };
+    const struct stg_up_found found = { true, "etag", 5, stg_up_mark(&upload, false) };
+    upload.rank = 21;
+    const struct stg_up_mark again = stg_up_mark(&upload, false);
+    assert_int_equal(stg_up_judge(&upload, &again, 5, &found), STG_UP_DONE);
+    assert_true(stg_up_may_replace(&upload, &found));
+    upload.rank = 19;
+    assert_int_equal(stg_up_judge(&upload, &again, 6, &found), STG_UP_CONFLICT);
+    upload.expect = "etag";
+    assert_int_equal(stg_up_judge(&upload, &again, 6, &found), STG_UP_GO);
+    assert_false(stg_up_may_replace(&upload, &found));
+    upload.force = true;
+    assert_true(stg_up_may_replace(&upload, &found));
+}
+
 static void chunks_shrink_until_a_slow_rate_means_short_pauses(void **state)
 {
     (void)state;
@@ -60,6 +78,7 @@ int main(void)
         cmocka_unit_test(parts_stay_within_the_limits_at_every_size),
         cmocka_unit_test(a_mark_copied_to_another_key_is_not_ours),
         cmocka_unit_test(those_without_an_author_do_not_overwrite_each_other),
+        cmocka_unit_test(an_earlier_change_does_not_undo_a_later_one),
         cmocka_unit_test(chunks_shrink_until_a_slow_rate_means_short_pauses),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
