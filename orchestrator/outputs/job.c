@@ -4,9 +4,12 @@
 #include "outputs/edits.h"
 #include "outputs/rights.h"
 #include "outputs/routes.h"
+#include "shardstage/text.h"
 
 #include <errno.h>
 #include <stdio.h>
+#include <string.h>
+#include <unistd.h>
 
 int stg_job_check_output(struct stg_service *service, const struct stg_caller *owner,
                          const struct stg_directive *directive, struct stg_error *err)
@@ -21,6 +24,34 @@ int stg_job_check_output(struct stg_service *service, const struct stg_caller *o
         return stg_fail(err, EINVAL, "add one with `shardstage add NAME FOLDER --output`",
                         "%s is a dataset, not an output", target.ref.name);
     return stg_output_check_caller(service, &target.dataset, owner, err);
+}
+
+static bool mode_allows(const struct stg_inode *folder, const struct stg_person *person, int access)
+{
+    int shift = 0;
+    for (size_t i = 0; i < person->gid_count; i++)
+        shift = person->gids[i] == folder->gid ? 3 : shift;
+    shift = person->uid == folder->uid ? 6 : shift;
+    return person->uid == 0 || (folder->mode >> shift & access) == access;
+}
+
+/* What `mkdir -p` in the mount would ask of modes. The top folder's follows from the rules. */
+static int check_modes(struct stg_outputs *outputs, const struct stg_output *output,
+                       const char *path, const struct stg_person *person, struct stg_error *err)
+{
+    STG_AUTO_FREE char *copy = stg_copy(path);
+    struct stg_inode folder = { .ino = output->id, .kind = STG_FOLDER, .mode = 0777 };
+    for (char *rest = copy; rest && *rest && folder.kind == STG_FOLDER;) {
+        const char *name = strsep(&rest, "/");
+        int64_t ino = stg_tree_lookup(outputs, folder.ino, name);
+        if (!mode_allows(&folder, person, ino ? X_OK : X_OK | W_OK))
+            return stg_fail(err, EACCES, "choose another folder, or ask that one's owner",
+                            "cannot make %s in %s: the mode of %.*s does not allow it", path,
+                            output->dataset.name, (int)(name - copy), path);
+        if (!stg_inode_load(outputs, ino, &folder))
+            break;
+    }
+    return 0;
 }
 
 int stg_job_set_output(struct stg_service *service, int64_t job, const struct stg_caller *owner,
@@ -38,7 +69,8 @@ int stg_job_set_output(struct stg_service *service, int64_t job, const struct st
         like.gid = person->gids[i] == STG_NOBODY ? like.gid : person->gids[i];
     int64_t folder = 0;
     if (create &&
-        stg_edit_make_folders(outputs, &output, directive->subdir, &like, &folder, err) < 0)
+        (check_modes(outputs, &output, directive->subdir, person, err) < 0 ||
+         stg_edit_make_folders(outputs, &output, directive->subdir, &like, &folder, err) < 0))
         return -err->code;
     stg_db_run(outputs->db,
                "UPDATE jobs SET output = ?1, subdir = ?2 WHERE id = ?3"

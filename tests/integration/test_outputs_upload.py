@@ -239,6 +239,20 @@ def test_rules_and_quotas_bound_who_writes_and_how_much(make, bucket, proxy):
     job = ask(ADA, "output=run/a/b")
     assert job["ready"] and job["output"] == {"name": "run", "subdir": "a/b"}
     assert (cluster.mount / "run/a/b").stat().st_uid == ADA
+    theirs, group = cluster.mount / "run/theirs", pwd.getpwuid(ADA).pw_gid
+    (theirs / "open").mkdir(parents=True)
+    (theirs / "open").chmod(0o777)
+    for mode, gid, subdir, allowed in (
+        (0o755, group, "new/er", False),
+        (0o770, 0, "open/new", False),
+        (0o707, group, "new", False),
+        (0o711, 0, "open/new", True),
+        (0o770, group, "new/er", True),
+    ):
+        os.chown(theirs, 0, gid)
+        theirs.chmod(mode)
+        reply = ask(ADA, f"output=run/theirs/{subdir}")
+        assert (reply.get("code") != "EACCES", (theirs / subdir).exists()) == (allowed, allowed)
 
     cluster.run("add", "set", bucket.put_all("set/", random_files(4, MIB)), "--format", "raw")
     with proxy.withheld(is_put):
