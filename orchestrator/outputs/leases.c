@@ -89,20 +89,24 @@ void stg_lease_note_open(struct stg_outputs *outputs, int64_t ino, const char *v
                open ? outputs->now_ms : 0, ino, view);
 }
 
-/* After a release, only a mapping explains a writer that a node goes on reporting. */
+/* With no lease, only a mapping or a dead mount explains a writer that a node goes on reporting.
+ * A node that has been silent since may have missed the close. */
 bool stg_lease_stays_open(struct stg_outputs *outputs, int64_t ino, int64_t committed_ms)
 {
-    enum stg_lease_state state = stg_lease_of(outputs, ino).state;
-    if (state == STG_LEASE_LAPSED)
-        return true;
-    if (state == STG_LEASE_HELD)
+    if (stg_lease_of(outputs, ino).state == STG_LEASE_HELD)
         return stg_db_number(outputs->db, "SELECT seen_open >= ? FROM deadlines WHERE ino = ?",
                              committed_ms + STG_TRANSIT_MS, ino);
-    return outputs->now_ms >= STG_MAX(committed_ms, outputs->started_ms) + outputs->lease_ms &&
-           stg_db_number(outputs->db,
-                         "SELECT 1 FROM inodes i JOIN copies c ON c.blob = i.blob"
-                         " JOIN nodes n ON n.id = c.node WHERE ino = ? AND writing AND health = ?",
-                         ino, STG_UP);
+    int64_t settled_ms = STG_MAX(committed_ms, outputs->started_ms) + outputs->lease_ms;
+    STG_EACH_ROW (outputs->db,
+                  "SELECT node FROM inodes i JOIN copies c ON c.blob = i.blob"
+                  " WHERE ino = ? AND writing",
+                  ino) {
+        const struct stg_node *node =
+            stg_cluster_node(&outputs->catalog->cluster, stg_row_int(&row, 0));
+        if (node && node->health == STG_UP && node->contact.blobs.reported_ms >= settled_ms)
+            return true;
+    }
+    return false;
 }
 
 void stg_leases_doubt(struct stg_outputs *outputs, const char *view, int64_t boot)

@@ -88,6 +88,8 @@ static void take_reports(struct stg_outputs *outputs, struct stg_node *node, con
         contact->inventory = STG_INVENTORY_DONE;
         stg_outputs_changed(outputs);
     }
+    if (contact->inventory == STG_INVENTORY_DONE)
+        contact->reported_ms = outputs->now_ms;
 }
 
 static json_t *describe_drives(const struct stg_node *node)

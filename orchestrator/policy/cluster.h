@@ -55,6 +55,7 @@ struct stg_blob_contact {
     int64_t session;
     enum stg_inventory inventory;
     int64_t listing; /* the stamp at which its inventory began, until what it left out is gone */
+    int64_t reported_ms;     /* wall time of its last call after which all its blobs were known */
     uint64_t reserved_bytes; /* as it was last told */
     bool holding;            /* it has blobs, or writers who wait */
     bool has_orders;

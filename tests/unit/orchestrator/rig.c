@@ -283,6 +283,9 @@ void rig_turn(struct rig *rig, int64_t elapsed_ms)
 {
     struct stg_error err;
     rig->outputs.now_ms += elapsed_ms;
+    for (size_t i = 0; i < RIG_NODES; i++)
+        if (rig_node(rig, i)->health == STG_UP)
+            rig_node(rig, i)->contact.blobs.reported_ms = rig->outputs.now_ms;
     while (stg_outputs_work(&rig->outputs) && stg_db_check(rig->outputs.db, &err) == 0)
         continue;
     if (stg_db_check(rig->outputs.db, &err) < 0)

@@ -3,6 +3,7 @@
 
 #include "catalog/roster.h"
 #include "outputs/care.h"
+#include "outputs/chores.h"
 #include "outputs/flush.h"
 #include "outputs/leases.h"
 #include "outputs/orders.h"
@@ -165,6 +166,41 @@ static void a_closed_file_keeps_its_place_though_a_restart_swallowed_its_release
     assert_marker_and_delete_wait_for_node_1(rig);
     rig_commit(rig, blob, 1);
     assert_checkpoint_follows(rig);
+}
+
+static void a_closed_file_keeps_its_place_though_its_host_dies_and_its_lease_lapses(void **state)
+{
+    struct rig *rig = *state;
+    store_old_checkpoint(rig);
+    json_t *blob = rig_open(rig, "new", 1, false);
+    rig_fill(rig, blob, RIG_LARGE);
+    json_object_set_new(blob, "writing", json_true());
+    rig_report(rig, blob, 1);
+    finish_checkpoint(rig);
+    rig_node(rig, 1)->health = STG_LOST;
+    rig_turn(rig, 60000);
+    assert_marker_and_delete_wait_for_node_1(rig);
+    rig_node(rig, 1)->health = STG_UP; /* by its other call, before it has told of its blobs */
+    stg_outputs_work(&rig->outputs);
+    json_object_set_new(blob, "writing", json_false());
+    rig_report(rig, blob, 1);
+    assert_marker_and_delete_wait_for_node_1(rig);
+    assert_checkpoint_follows(rig);
+}
+
+static void a_file_that_stays_open_on_a_dead_mount_holds_up_nothing_for_good(void **state)
+{
+    struct rig *rig = *state;
+    store_old_checkpoint(rig);
+    json_t *blob = rig_open(rig, "log", 1, false);
+    rig_fill(rig, blob, RIG_SMALL);
+    json_object_set_new(blob, "writing", json_true());
+    rig_report(rig, blob, 1);
+    finish_checkpoint(rig);
+    rig_turn(rig, 31000);
+    rig_converge(rig);
+    assert_true(rig_stored(rig, ".m") > 0);
+    assert_int_equal(rig_stored(rig, "old"), -1);
 }
 
 static void a_running_upload_keeps_its_place_when_its_file_is_opened_again(void **state)
@@ -391,10 +427,15 @@ int main(void)
         RIG_TEST(a_closed_file_keeps_its_place_though_its_node_is_late_to_say_so),
         RIG_TEST(a_closed_file_keeps_its_place_though_a_restart_swallowed_its_release),
         RIG_TEST(a_mapping_or_a_busy_log_holds_up_a_marker_and_a_delete_only_for_a_while),
+        RIG_TEST(a_closed_file_keeps_its_place_though_its_host_dies_and_its_lease_lapses),
+        RIG_TEST(a_file_that_stays_open_on_a_dead_mount_holds_up_nothing_for_good),
         RIG_TEST(a_running_upload_keeps_its_place_when_its_file_is_opened_again),
         RIG_TEST(a_large_file_that_is_renamed_over_another_takes_its_place),
         RIG_TEST(a_copy_on_a_lost_node_does_not_let_the_only_key_be_overwritten),
         RIG_TEST(a_copy_older_than_the_object_does_not_replace_what_was_lost),
+        RIG_TEST(a_refresh_takes_a_lost_file_back_to_its_object_and_keeps_what_turns_up),
+        RIG_TEST(a_refresh_spares_a_file_on_a_silent_node_and_a_key_that_is_to_be_copied),
+        RIG_TEST(a_lost_file_that_was_renamed_is_taken_back_only_under_its_stored_name),
         RIG_TEST(a_log_that_never_settles_is_uploaded_within_about_a_minute),
         RIG_TEST(a_lapsed_writers_data_is_kept_beside_the_file),
         RIG_TEST(a_report_publishes_what_no_view_committed_and_an_unfinished_draft_goes),
