@@ -4,6 +4,7 @@
 #include "outputs/content.h"
 #include "outputs/edits.h"
 #include "outputs/leases.h"
+#include "outputs/steps.h"
 #include "policy/uploads.h"
 #include "shardstage/text.h"
 #include "shardstage/upload.h"
@@ -45,14 +46,38 @@ struct listed {
     struct stg_inode inode;
 };
 
-static bool is_ours(struct stg_outputs *outputs, const struct stg_intake *intake, const char *path)
+/* Whether the file that waits at path has lost its data, and may go back to the object there. It
+ * may not while that is all there is of another file, or if it was uploaded under another name,
+ * whose delete would then go ahead. */
+static bool may_revert(struct stg_outputs *outputs, int64_t output, const char *path)
 {
-    return stg_db_number(outputs->db,
-                         "SELECT 1 FROM changes WHERE output = ?1 AND path = ?2 UNION ALL"
-                         " SELECT 1 FROM keys WHERE output = ?1 AND path = ?2 AND stamp > ?3"
-                         " UNION ALL"
-                         " SELECT 1 FROM erased WHERE output = ?1 AND path = ?2 AND stamp > ?3",
-                         intake->output, path, intake->began);
+    int64_t ino = stg_db_number(
+        outputs->db,
+        "SELECT c.ino FROM changes c JOIN inodes i USING (ino) JOIN blobs b ON b.id = i.blob"
+        " WHERE c.output = ? AND path = ? AND job IS NULL AND NOT stored AND holders = 0"
+        " AND NOT " STG_BEING_WRITTEN("c.ino"),
+        output, path);
+    return ino && !stg_db_number(
+                      outputs->db,
+                      "SELECT 1 FROM keys own JOIN blobs b ON b.id = own.blob"
+                      " WHERE own.output = ?1 AND own.path = ?2 AND b.state = 0"
+                      " AND b.generation = own.generation AND b.ino != ?3"
+                      " AND NOT EXISTS (SELECT 1 FROM " STG_SOURCES " AND k.path != ?2)"
+                      " UNION ALL SELECT 1 FROM changes c CROSS JOIN keys k USING (output, path)"
+                      " WHERE c.output = ?1 AND c.ino != ?3 AND k.ino = ?3",
+                      output, path, ino);
+}
+
+static bool is_ours(struct stg_outputs *outputs, const struct stg_intake *intake, const char *path,
+                    bool reverting)
+{
+    return stg_db_number(
+        outputs->db,
+        "SELECT 1 FROM changes WHERE output = ?1 AND path = ?2 AND NOT ?4 UNION ALL"
+        " SELECT 1 FROM keys WHERE output = ?1 AND path = ?2 AND stamp > ?3"
+        " UNION ALL"
+        " SELECT 1 FROM erased WHERE output = ?1 AND path = ?2 AND stamp > ?3",
+        intake->output, path, intake->began, reverting);
 }
 
 /* Whether the file is what its key held, and is not about to be anything else. */
@@ -113,13 +138,34 @@ static void create(struct stg_outputs *outputs, int64_t folder, const char *name
     stg_tree_attach(outputs, folder, name, inode);
 }
 
+/* The lost blob is left as if its writer had been cut off just before its last generation. So if
+ * that turns up after all, it is kept beside the file. */
+static void revert(struct stg_outputs *outputs, int64_t folder, const char *name,
+                   const struct stg_inode *lost, struct listed *listed)
+{
+    struct stg_inode *inode = &listed->inode;
+    inode->mode = inode->kind == STG_FILE ? lost->mode : inode->mode;
+    inode->uid = lost->uid;
+    inode->gid = lost->gid;
+    unlink_quietly(outputs, folder, name, lost);
+    create(outputs, folder, name, listed);
+    stg_db_run(outputs->db,
+               "UPDATE blobs SET ino = ?, orphaned = 1, generation = generation - 1"
+               " WHERE id = ? AND state = ?",
+               inode->ino, lost->blob, STG_BLOB_DEAD);
+    stg_blob_touch(outputs, lost->blob);
+    stg_change_end(outputs, inode->output, listed->path);
+}
+
 static void take(struct stg_outputs *outputs, struct stg_intake *intake, struct listed *listed)
 {
     const char *path = listed->path;
-    if (is_ours(outputs, intake, path) ||
-        stg_db_number(outputs->db,
-                      "SELECT etag = ? AND state = 0 FROM keys WHERE output = ? AND path = ?",
-                      listed->etag, intake->output, path))
+    bool reverting = may_revert(outputs, intake->output, path);
+    if (is_ours(outputs, intake, path, reverting) ||
+        (!reverting &&
+         stg_db_number(outputs->db,
+                       "SELECT etag = ? AND state = 0 FROM keys WHERE output = ? AND path = ?",
+                       listed->etag, intake->output, path)))
         return;
     STG_AUTO_FREE char *parts = stg_copy(path);
     const char *name = NULL;
@@ -135,6 +181,8 @@ static void take(struct stg_outputs *outputs, struct stg_intake *intake, struct 
     }
     if (taken && old.kind == STG_FOLDER) {
         listed->inode = old;
+    } else if (taken && reverting) {
+        revert(outputs, folder, name, &old, listed);
     } else if (!taken || mirrors_key(outputs, path, &old)) {
         if (taken)
             unlink_quietly(outputs, folder, name, &old);
@@ -144,6 +192,10 @@ static void take(struct stg_outputs *outputs, struct stg_intake *intake, struct 
     }
     stg_db_run(outputs->db, "DELETE FROM notes WHERE output = ? AND kind = ? AND path = ?",
                intake->output, STG_NOTE_WARNING, path);
+    if (reverting)
+        stg_output_note(
+            outputs, intake->output, STG_NOTE_WARNING, path,
+            "its last changes were lost, so a refresh took it back to what the store has");
     stg_key_record(outputs, path, listed->etag, &listed->inode, 1);
     intake->changed = true;
 }
@@ -231,7 +283,7 @@ static int prune_batch(struct stg_outputs *outputs, struct stg_intake *intake,
         const char *path = intake->after;
         struct stg_inode inode;
         if (stg_db_number(survey->db, "SELECT 1 FROM entries WHERE path = ?", path) ||
-            is_ours(outputs, intake, path) ||
+            is_ours(outputs, intake, path, false) ||
             !stg_tree_resolve(outputs, intake->output, path, &inode) ||
             !mirrors_key(outputs, path, &inode))
             continue;

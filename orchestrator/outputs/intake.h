@@ -1,6 +1,7 @@
 /* intake.h - takes a listing of an output's prefix into its tree, in batches.
  *
- * Whatever the output has changed since the listing began, or is yet to upload, is left alone. */
+ * Whatever the output has changed since the listing began, or is yet to upload, is left alone,
+ * but for a file whose data is lost. */
 #pragma once
 
 #include "outputs/output.h"

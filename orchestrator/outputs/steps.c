@@ -60,10 +60,13 @@ void stg_change_defer(struct stg_outputs *outputs, int64_t output, const char *p
 
 void stg_change_error_lost(struct stg_error *error)
 {
-    stg_error_set(error, ENODATA,
-                  "bring back its node or drive if one is missing, or remove or rewrite the file",
-                  "its data is lost: no node has it, and it was never uploaded or someone else has "
-                  "changed its object");
+    stg_error_set(
+        error, ENODATA,
+        "bring back any missing node or drive; or go back to the store's earlier version, if it "
+        "has one, by running `shardstage refresh` while the file has that version's name; "
+        "removing or rewriting the file deletes that version from the store",
+        "its data is lost: no node has it, and it was never uploaded or someone else has "
+        "changed its object");
 }
 
 static void gather_wanted(struct step *step)

@@ -302,6 +302,24 @@ def test_a_drain_saves_waiting_data_and_a_forced_removal_names_what_is_lost(make
     assert (output.folder / "saved").read_bytes() == data(1)
 
 
+def test_refresh_takes_a_file_whose_appended_bytes_are_lost_back_to_its_object(make, bucket, proxy):
+    cluster = make("--nodes", "2", **{"orchestrator.node_timeout": "1s"})
+    output = Output(cluster, bucket, files={"log": b"stored"})
+    proxy.fail(when=is_put)
+    with open(output.folder / "log", "ab") as log:
+        log.write(b", and lost")
+    holders = wait_until(lambda: [n["name"] for n in cluster.json("nodes") if n["unflushed_bytes"]])
+    cluster.kill(*holders)
+    wait_until(lambda: output.show()["unreachable_bytes"], "the node to be down")
+    assert api(cluster, "DELETE", f"/v1/nodes/{holders[0]}?stopped=1&force=1") == {}
+    proxy.heal()
+    refusal = cluster.run("flush", output.name, expect=1).stderr
+    assert "shardstage refresh" in refusal and "deletes that version from the store" in refusal
+
+    assert "took it back" in cluster.json("refresh", output.name)["problems"][0]["message"]
+    assert contents(output.folder) == output.flushed() == {"log": b"stored"}
+
+
 def test_killing_the_orchestrator_at_each_step_loses_nothing(make, bucket, proxy):
     cluster = make()
     output = Output(cluster, bucket)

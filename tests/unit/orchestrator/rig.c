@@ -3,6 +3,7 @@
 #include "catalog/roster.h"
 #include "outputs/chores.h"
 #include "outputs/content.h"
+#include "outputs/intake.h"
 #include "outputs/leases.h"
 #include "outputs/orders.h"
 #include "outputs/reports.h"
@@ -442,4 +443,24 @@ void rig_converge(struct rig *rig)
             while (rig_carry_out(rig, node, 0, RIG_WORKS))
                 quiet = 0;
     }
+}
+
+void rig_refresh(struct rig *rig)
+{
+    STG_AUTO(stg_survey_clear) struct stg_survey survey = { 0 };
+    STG_AUTO_FREE char *file = stg_format("%s/listing", rig->dir);
+    assert_int_equal(stg_db_open(file, STG_DB_SCRATCH, &survey.db, &(struct stg_error){ 0 }), 0);
+    stg_db_script(survey.db, "CREATE TABLE entries (path, etag, size, mtime_ns, hash);"
+                             "CREATE TABLE links (path, target);"
+                             "CREATE TABLE skipped (key, reason)");
+    const char *path;
+    json_t *object;
+    json_object_foreach (rig->bucket, path, object)
+        stg_db_run(survey.db, "INSERT INTO entries VALUES (?, ?, ?, 0, 1)", path,
+                   stg_json_string(object, "etag"), RIG_SMALL);
+    struct stg_intake intake = { .output = rig->output.id,
+                                 .began = stg_outputs_stamp(&rig->outputs) };
+    while (stg_intake_step(&rig->outputs, &intake, 0, &survey))
+        continue;
+    free(intake.after);
 }

@@ -59,3 +59,4 @@ void rig_turn(struct rig *rig, int64_t elapsed_ms); /* the background works, and
 bool rig_carry_out(struct rig *rig, size_t node, size_t index, enum rig_fault fault);
 void rig_evict(struct rig *rig, size_t node); /* all that is clean */
 void rig_converge(struct rig *rig);
+void rig_refresh(struct rig *rig); /* lists every object as a small file */

@@ -264,6 +264,92 @@ static void a_copy_older_than_the_object_does_not_replace_what_was_lost(void **s
     assert_int_equal(rig_stored(rig, "f"), bytes);
 }
 
+/* Its drive fails before the upload. Returns the blob, which the node still has. */
+static json_t *write_and_lose(struct rig *rig, const char *path, bool append)
+{
+    json_t *blob = rig_open(rig, path, 0, append);
+    rig_fill(rig, blob, RIG_LARGE);
+    rig_commit(rig, blob, 0);
+    json_object_set_new(blob, "present", json_false());
+    rig_report(rig, blob, 0);
+    rig_turn(rig, 2500);
+    return blob;
+}
+
+static struct stg_inode inode_at(struct rig *rig, const char *path)
+{
+    struct stg_inode inode;
+    assert_true(stg_tree_resolve(&rig->outputs, rig->output.id, path, &inode));
+    return inode;
+}
+
+static void a_refresh_takes_a_lost_file_back_to_its_object_and_keeps_what_turns_up(void **state)
+{
+    struct rig *rig = *state;
+    for (int append = 0; append < 2; append++) {
+        const char *name = append ? "f" : "g";
+        rig_write(rig, name, 0, RIG_SMALL, false);
+        rig_converge(rig);
+        int64_t stored = rig_stored(rig, name);
+        stg_db_run(rig->outputs.db, "UPDATE inodes SET mode = ?, uid = 7 WHERE kind = 0", 0600);
+        json_t *lost = write_and_lose(rig, name, append);
+        int64_t bytes = stg_json_int(lost, "bytes");
+        rig_refresh(rig);
+        rig_converge(rig);
+        struct stg_inode inode = inode_at(rig, name);
+        STG_AUTO_SOURCE source = stg_blob_source(&rig->outputs, inode.blob);
+        assert_non_null(source.path);
+        assert_true(inode.mode == 0600 && inode.uid == 7);
+        assert_false(stg_db_number(rig->outputs.db, "SELECT 1 FROM changes"));
+        json_object_set_new(lost, "present", json_true());
+        rig_report(rig, lost, 0);
+        rig_converge(rig);
+        assert_int_equal(rig_stored(rig, name), stored);
+        assert_int_equal(rig_stored(rig, append ? "f.conflict-0-1" : "g.conflict-0-1"), bytes);
+    }
+}
+
+static void a_refresh_spares_a_file_on_a_silent_node_and_a_key_that_is_to_be_copied(void **state)
+{
+    struct rig *rig = *state;
+    rig_write(rig, "away", 1, RIG_LARGE, false);
+    rig_write(rig, "last", 2, RIG_LARGE, false);
+    rig_converge(rig);
+    rig_evict(rig, 2);
+    int64_t last = rig_stored(rig, "last");
+    rig_write(rig, "away", 1, RIG_LARGE, true);
+    int64_t away = rig->serial;
+    rig_node(rig, 1)->health = STG_LOST;
+    rig_rename(rig, "last", "previous", 0);
+    write_and_lose(rig, "last", false);
+    rig_refresh(rig);
+    STG_AUTO_SOURCE source = stg_blob_source(&rig->outputs, inode_at(rig, "previous").blob);
+    assert_non_null(source.path);
+    rig_node(rig, 1)->health = STG_UP;
+    rig_converge(rig);
+    assert_int_equal(rig_stored(rig, "previous"), last);
+    assert_int_equal(rig_stored(rig, "away"), away);
+}
+
+static void a_lost_file_that_was_renamed_is_taken_back_only_under_its_stored_name(void **state)
+{
+    struct rig *rig = *state;
+    rig_write(rig, "f", 0, RIG_SMALL, false);
+    rig_write(rig, "g", 0, RIG_SMALL, false);
+    rig_converge(rig);
+    int64_t stored = rig_stored(rig, "f");
+    write_and_lose(rig, "f", true);
+    rig_rename(rig, "f", "g", 0);
+    rig_refresh(rig);
+    rig_converge(rig);
+    assert_int_equal(rig_stored(rig, "f"), stored);
+    rig_rename(rig, "g", "f", 0);
+    rig_refresh(rig);
+    rig_converge(rig);
+    assert_false(stg_db_number(rig->outputs.db, "SELECT 1 FROM changes"));
+    assert_int_equal(rig_stored(rig, "f"), stored);
+}
+
 static void a_log_that_never_settles_is_uploaded_within_about_a_minute(void **state)
 {
     struct rig *rig = *state;
