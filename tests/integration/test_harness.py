@@ -10,7 +10,7 @@ from bench import chart
 from bench.results import Figure, Results, Target
 from support import machine, needs
 from support.cluster import Cluster
-from support.runner import count_cmocka
+from support.runner import count_cmocka, run_pytest, run_unit_program
 from support.sandbox import Sandbox
 from support.waiting import wait_until
 
@@ -92,3 +92,18 @@ def test_the_chart_puts_what_is_better_than_its_target_on_the_right():
     bars = {rect.get("class"): float(rect.get("x", 0)) for rect in svg.iterfind("{*}rect")}
     assert bars["missed"] < chart.x_of(0) < bars["met"]
     assert "a rate <&>" in svg.itertext() and "no ratio" not in svg.itertext()
+
+
+def test_failures_of_both_kinds_are_listed_for_the_end_of_ci(scratch, monkeypatch):
+    listed, unit, case = scratch / "failures", scratch / "unit", scratch / "test_case.py"
+    unit.write_text(f"#!/bin/sh\nprintf %s '{PASSED}{FAILED}'; exit 1\n")
+    unit.chmod(0o755)
+    case.write_text("def test_good(): pass\ndef test_bad(): assert 3 == 4\n")
+    monkeypatch.setenv("SHARDSTAGE_TEST_FAILURES", str(listed))
+
+    assert run_unit_program(str(unit))["failed"] == 1
+    assert run_pytest([str(case), "-n0"])["failed"] == 1
+
+    text = listed.read_text()
+    assert all(part in text for part in (str(unit), "1 != 2", "test_bad", "3 == 4"))
+    assert "test_good" not in text
