@@ -96,7 +96,8 @@ fixture: test-set-up ## keep what this build writes to disk in tests/fixtures, a
 
 # The end-to-end tests in which the most threads meet.
 THREADED := staging mount mount_faults mount_takeover data_port verdicts disk_faults upload_stores \
-	stores_keys outputs_calls outputs_mount_faults catalog admission restore new_head
+	stores_keys outputs_calls outputs_mount_faults catalog admission restore new_head \
+	outputs_room outputs_spool directory gateway_service gateway_clients dashboard metrics
 # The one left out would count the sanitizer's own memory.
 THREADED_FILES := $(THREADED:%=integration/test_%.py) \
 	--deselect integration/test_data_port.py::test_memory_does_not_grow_with_what_readers_fetch
@@ -105,6 +106,15 @@ THREADED_FILES := $(THREADED:%=integration/test_%.py) \
 test-threads: ## run the unit programs and the busiest end-to-end tests under ThreadSanitizer
 	+@$(MAKE) --no-print-directory test BUILD=$(BUILD)/tsan SANITIZE=thread \
 		PYTEST="$(THREADED_FILES) $$PYTEST"
+
+OLD_KERNEL_NEEDS := qemu-system-x86_64:qemu-system-x86 cpio:cpio modprobe:kmod mkfs.ext4:e2fsprogs
+OLD_KERNEL_FILES := $(patsubst %,tests/integration/test_%.py,mount mount_takeover outputs_calls)
+
+.PHONY: test-old-kernel
+test-old-kernel: test-set-up ## run the mount's tests in an emulated machine on Debian's own kernel
+	@$(SET_UP) apt $(OLD_KERNEL_NEEDS)
+	@$(WITH_TOOLS) bash tests/support/old-kernel.sh "$(TOOLS)/old-kernel" \
+		python3 -m pytest -v --tb=short $(OLD_KERNEL_FILES) $(PYTEST)
 
 .PHONY: test-public-shards
 test-public-shards: test-set-up ## check the shards in SHARDS=DIR against its EXPECTED.tsv

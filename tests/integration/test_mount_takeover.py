@@ -30,7 +30,8 @@ IMPATIENT = {"view.request_timeout": "1s"}
 @pytest.fixture
 def start(adopt, proxy, bucket):
     """Each cluster has programs of its own to replace, and the dataset `set`."""
-    needs.passthrough()
+    needs.fuse()
+    needs.root()
 
     def make(settings=None, verb="add", store=proxy):
         cluster = adopt(Cluster(None, store.env))
@@ -39,6 +40,13 @@ def start(adopt, proxy, bucket):
         return cluster
 
     return make
+
+
+@pytest.fixture(params=["yes", "no"])
+def resend(request):
+    if request.param == "yes":
+        needs.resend()
+    return request.param
 
 
 def install(cluster, script):
@@ -84,14 +92,22 @@ def test_files_mappings_folders_and_binds_outlive_the_worker(start, bucket, verb
         if verb == "pin":
             cluster.run("unpin", "set")
         assert "open" in cluster.run("rm", "set", expect=1).stderr
-
-    with Job(folder, FILES):
-        for _ in range(4):
-            cluster.replace_worker()
     wait_until(lambda: cluster.run("rm", "set", expect=None).returncode == 0, "all to be closed")
 
 
-@pytest.mark.parametrize("resend", ["yes", "no"])
+@pytest.mark.parametrize("verb", ["add", "pin"], ids=["through-the-view", "passthrough"])
+def test_a_job_reads_on_while_its_worker_is_killed(start, bucket, verb):
+    needs.resend()
+    cluster = start(verb=verb, store=bucket)
+
+    with Job(cluster.path("set"), FILES):
+        for _ in range(4):
+            cluster.replace_worker()
+    if verb == "pin":
+        cluster.run("unpin", "set")
+    wait_until(lambda: cluster.run("rm", "set", expect=None).returncode == 0, "all to be closed")
+
+
 def test_a_read_in_flight_is_resent_or_else_fails_at_once(start, proxy, resend):
     cluster = start({"view.resend": resend})
     folder = cluster.path("set")
@@ -118,6 +134,7 @@ def test_an_upgrade_without_resend_fails_no_call(start):
 
 
 def test_a_frozen_worker_is_replaced_and_a_slow_store_is_waited_for(start, proxy):
+    needs.resend()
     cluster = start(IMPATIENT)
     folder = cluster.path("set")
 
@@ -134,6 +151,7 @@ def test_a_frozen_worker_is_replaced_and_a_slow_store_is_waited_for(start, proxy
 
 
 def test_a_request_that_every_worker_sticks_on_gets_eio(start):
+    needs.passthrough()
     cluster = start(IMPATIENT | {"view.node_timeout": "3s"}, verb="pin")
     path = cluster.path("set") / FIRST
     path.stat()
@@ -148,6 +166,7 @@ def test_a_request_that_every_worker_sticks_on_gets_eio(start):
 
 
 def test_a_call_does_not_wait_for_ever_on_workers_that_keep_crashing(start, proxy):
+    needs.resend()
     cluster = start(IMPATIENT)
     folder = cluster.path("set")
 
@@ -181,6 +200,7 @@ def test_while_no_worker_can_start_callers_get_eio_and_nothing_is_lost(start, bu
 
 
 def test_after_a_mistake_in_the_file_a_worker_starts_with_the_last_good_settings(start):
+    needs.passthrough()
     cluster = start(verb="pin")
     good = cluster.config.read_text()
 
@@ -206,7 +226,6 @@ def test_after_a_mistake_in_the_file_a_worker_starts_with_the_last_good_settings
 OPEN, RELEASE, CREATE = 14, 18, 35
 
 
-@pytest.mark.parametrize("resend", ["yes", "no"])
 def test_a_worker_killed_just_before_or_after_a_reply_leaks_no_handle(start, bucket, resend):
     cluster = start({"view.resend": resend})
     output = Output(cluster, bucket)
@@ -251,6 +270,7 @@ def test_a_worker_killed_just_before_or_after_a_reply_leaks_no_handle(start, buc
 
 
 def test_open_outputs_outlive_a_worker_that_freezes_and_one_that_is_stuck(start, bucket):
+    needs.passthrough()
     cluster = start(IMPATIENT | {"view.node_timeout": "3s"}, verb="pin")
     output, shard = Output(cluster, bucket), cluster.path("set") / FIRST
     folder = output.folder
@@ -359,6 +379,7 @@ def lines(count):
     ids=["passthrough", "through-the-view", "spool"],
 )
 def test_each_change_to_an_output_is_applied_once(start, bucket, settings):
+    needs.resend()
     cluster = start(settings)
     output = Output(cluster, bucket, files={"model": b"old", "moved0": b"x", "stored": FILES[LAST]})
     folder, chance = output.folder, random.Random(7)

@@ -90,11 +90,18 @@ def fuse():
     kernel_feature(os.access("/dev/fuse", os.R_OK | os.W_OK), "a usable /dev/fuse")
 
 
+def _release():
+    return tuple(map(int, re.findall(r"\d+", platform.release())[:2]))
+
+
 def passthrough():
     fuse()
-    release = tuple(map(int, re.findall(r"\d+", platform.release())[:2]))
-    kernel_feature(release >= (6, 9), "FUSE passthrough (Linux 6.9)")
+    kernel_feature(_release() >= (6, 9), "FUSE passthrough (Linux 6.9)")
     root()
+
+
+def resend():
+    kernel_feature(_release() >= (6, 9), "FUSE_NOTIFY_RESEND (Linux 6.9)")
 
 
 def slurm():
