@@ -12,6 +12,8 @@
 #include <string.h>
 
 #define NAME_BYTES_MAX 1024 /* a longer text is no one's name */
+#define WORDS_MAX 4096 /* facts about names and groups, of which a caller can make up any number   \
+                        */
 
 /* Renewals have threads of their own, so that they cannot take all from the calls. */
 enum lane { NEEDED, RENEWED, LANES };
@@ -39,6 +41,7 @@ struct fact {
     enum lane lane;
     TAILQ_ENTRY(fact) in_lane;
     LIST_ENTRY(fact) in_all;
+    TAILQ_ENTRY(fact) in_words;
 
     struct stg_thread thread;
     struct answer next; /* the thread's */
@@ -48,6 +51,8 @@ struct stg_directory {
     struct stg_service *service;
     void *tree;
     LIST_HEAD(, fact) all;
+    TAILQ_HEAD(, fact) words; /* all but users, the oldest first */
+    size_t word_count;
     TAILQ_HEAD(, fact) queued[LANES];
     size_t asked[LANES];
 };
@@ -56,6 +61,7 @@ struct stg_directory *stg_directory_new(struct stg_service *service)
 {
     struct stg_directory *directory = stg_alloc(1, sizeof *directory);
     directory->service = service;
+    TAILQ_INIT(&directory->words);
     for (size_t lane = 0; lane < LANES; lane++)
         TAILQ_INIT(&directory->queued[lane]);
     return directory;
@@ -92,6 +98,11 @@ static int compare(const void *left, const void *right)
     return a->name ? 1 : b->name ? -1 : (a->id > b->id) - (a->id < b->id);
 }
 
+static bool is_user(const struct fact *fact)
+{
+    return !fact->question.group && !fact->question.name;
+}
+
 static struct fact *fact_for(struct stg_directory *directory, struct question question)
 {
     struct fact **known = tfind(&question, &directory->tree, compare);
@@ -107,6 +118,10 @@ static struct fact *fact_for(struct stg_directory *directory, struct question qu
     if (!tsearch(fact, &directory->tree, compare))
         abort();
     LIST_INSERT_HEAD(&directory->all, fact, in_all);
+    if (!is_user(fact)) {
+        TAILQ_INSERT_TAIL(&directory->words, fact, in_words);
+        directory->word_count++;
+    }
     return fact;
 }
 
@@ -138,11 +153,6 @@ static void adopt(struct fact *fact)
     fact->next = (struct answer){ 0 };
     fact->expires_ms = fact->question.name ? stg_now_ms() + STG_DIRECTORY_WAIT_MS : INT64_MAX;
     fact->state = IDLE;
-}
-
-static bool is_user(const struct fact *fact)
-{
-    return !fact->question.group && !fact->question.name;
 }
 
 static bool same_user(const struct answer *one, const struct answer *other)
@@ -215,6 +225,27 @@ static void enqueue(struct stg_directory *directory, struct fact *fact, enum lan
     TAILQ_INSERT_TAIL(&directory->queued[lane], fact, in_lane);
 }
 
+static void forget_word(struct stg_directory *directory, struct fact *fact)
+{
+    dequeue(directory, fact);
+    LIST_REMOVE(fact, in_all);
+    TAILQ_REMOVE(&directory->words, fact, in_words);
+    directory->word_count--;
+    tdelete(fact, &directory->tree, compare);
+    free_fact(fact);
+}
+
+/* No right depends on a group's name, and a call that waits for a name asks again. */
+static void make_room(struct stg_directory *directory)
+{
+    for (struct fact *fact = TAILQ_FIRST(&directory->words), *next;
+         fact && directory->word_count >= WORDS_MAX; fact = next) {
+        next = TAILQ_NEXT(fact, in_words);
+        if (fact->state != ASKED)
+            forget_word(directory, fact);
+    }
+}
+
 static int need(struct stg_directory *directory, struct fact *fact, struct stg_error *err)
 {
     if (stg_now_ms() < fact->expires_ms)
@@ -245,6 +276,7 @@ int stg_directory_parse(struct stg_directory *directory, bool group, const char 
     name += group && name[0] == '@';
     if (strlen(name) > NAME_BYTES_MAX)
         return stg_name_parse_number(group, name, out, err);
+    make_room(directory);
     struct fact *fact = fact_for(directory, (struct question){ .group = group, .name = name });
     if (need(directory, fact, err) < 0)
         return -EINPROGRESS;
@@ -292,10 +324,7 @@ void stg_directory_renew(struct stg_directory *directory)
             fact->kept = false;
             enqueue(directory, fact, RENEWED);
         } else if (may_forget(directory, fact)) {
-            dequeue(directory, fact);
-            LIST_REMOVE(fact, in_all);
-            tdelete(fact, &directory->tree, compare);
-            free_fact(fact);
+            forget_word(directory, fact);
         } else {
             fact->expires_ms = 0;
         }

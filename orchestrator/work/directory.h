@@ -22,8 +22,8 @@ int stg_directory_parse(struct stg_directory *directory, bool group, const char 
 /* Whether some need has not been answered yet. */
 bool stg_directory_busy(const struct stg_directory *directory);
 
-/* The last answers, valid for this turn of the loop. An id with no account, or no answer yet, has
- * no groups, and its number for a name. */
+/* The last answers, valid for this turn of the loop; a group's name only until the next parse. An
+ * id with no account, or no answer yet, has no groups, and its number for a name. */
 const struct stg_person *stg_directory_person(struct stg_directory *directory, uid_t uid);
 const char *stg_directory_name(struct stg_directory *directory, bool group, uint32_t id);
 
