@@ -44,6 +44,9 @@ struct stg_upload {
     const char *resume; /* what begun was last given for this token, to keep the parts sent */
     const _Atomic bool *cancelled; /* ends the call once what it has sent is dropped */
     const _Atomic bool *suspended; /* ends it at once, leaving that unfinished: for shutting down */
+    /* By stg_now_ms, and it may move. From then on the call begins nothing more in the store, and
+     * ends as if suspended. */
+    const _Atomic int64_t *deadline_ms;
 
     /* The store is about to hold something unfinished: make upload_id durable. An empty one comes
      * first where the store has yet to choose it. Once the call returns, nothing unfinished is

@@ -110,6 +110,8 @@ static int take_step(struct errand *errand, stg_dir_step *step, struct stg_error
     struct stg_up_job *job = errand->job;
     struct stg_gw_pool *pool = stg_gw_loop_pool(job->loop);
     int64_t timeout_ms = job->store->settings->timeout_ms, deadline_ms = stg_now_ms() + timeout_ms;
+    if (stg_up_check_in_time(job->upload, err) < 0)
+        return -err->code;
     errand->step = step;
     errand->ended = false;
     errand->holders++;

@@ -10,11 +10,18 @@ static bool is_set(const _Atomic bool *flag)
     return flag && *flag;
 }
 
+int stg_up_check_in_time(const struct stg_upload *upload, struct stg_error *err)
+{
+    if (upload->deadline_ms && stg_now_ms() >= *upload->deadline_ms)
+        return stg_fail(err, ECANCELED, NULL, "the order to change %s has lapsed", upload->url);
+    return 0;
+}
+
 int stg_up_check_wanted(const struct stg_upload *upload, struct stg_error *err)
 {
     if (is_set(upload->cancelled) || is_set(upload->suspended))
         return stg_fail(err, ECANCELED, NULL, "the change to %s was cancelled", upload->url);
-    return 0;
+    return stg_up_check_in_time(upload, err);
 }
 
 int stg_up_fail_changed(const struct stg_upload *upload, struct stg_error *err)

@@ -37,7 +37,8 @@ struct stg_up_backend {
 extern const struct stg_up_backend stg_up_s3, stg_up_directory;
 
 /* Each of these fails with the error that upload.h promises. */
-int stg_up_check_wanted(const struct stg_upload *upload, struct stg_error *err);
+int stg_up_check_in_time(const struct stg_upload *upload, struct stg_error *err);
+int stg_up_check_wanted(const struct stg_upload *upload, struct stg_error *err); /* and in time */
 int stg_up_check_unchanged(const struct stg_upload *upload, struct stg_error *err);
 int stg_up_fail_changed(const struct stg_upload *upload, struct stg_error *err);
 int stg_up_fail_conflict(const struct stg_upload *upload, struct stg_error *err);

@@ -176,7 +176,8 @@ void stg_up_call_clear(struct stg_up_call *call)
 
 int stg_up_call_run(struct stg_up_call *call, struct stg_error *err)
 {
-    stg_up_call_start(call);
+    if (stg_up_check_in_time(call->job->upload, &call->error) == 0)
+        stg_up_call_start(call);
     while (call->running) {
         int rc = stg_up_turn(call->job, err);
         if (rc < 0 && call->running) {

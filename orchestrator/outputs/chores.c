@@ -48,8 +48,8 @@ static bool review_dirty(struct stg_outputs *outputs)
     return outputs->reviewed >= 0;
 }
 
-/* If a lost node returns and carries one out after all, it leaves alone what a later order has
- * put. */
+/* They have lapsed on the node by now. If it carries one out after all, as when its clock stood
+ * still, it leaves alone what a later order has put. */
 static bool abandon_orders(struct stg_outputs *outputs, const struct stg_node *node)
 {
     STG_AUTO_NUMBERS orders =

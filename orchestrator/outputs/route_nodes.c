@@ -123,8 +123,12 @@ static int give_orders(struct stg_service *service, struct stg_call *call, struc
                              STG_MIN(deadline_ms, now_ms + RECHECK_MS * (contact->holding ? 1 : 4)),
                              give_orders);
     contact->reserved_bytes = reserved_bytes;
-    call->reply = json_pack("{s:b, s:o, s:O}", "inventory", contact->inventory == STG_INVENTORY_DUE,
-                            "drives", describe_drives(node), "orders", orders);
+    const struct stg_orchestrator_config *config = &service->config->orchestrator;
+    int64_t lost_ms = node->contact.heard_ms + config->node_timeout_ms + config->rebuild_delay_ms;
+    call->reply =
+        json_pack("{s:b, s:o, s:O, s:I}", "inventory", contact->inventory == STG_INVENTORY_DUE,
+                  "drives", describe_drives(node), "orders", orders, "valid_ms",
+                  (json_int_t)(lost_ms - call->arrived_ms));
     return 0;
 }
 

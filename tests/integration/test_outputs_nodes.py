@@ -14,6 +14,7 @@ import pytest
 
 from support import needs
 from support.faulty_s3 import is_commit, is_put
+from support.metrics import Scrape, address
 from support.outputs import SETTINGS, Output, opened, write_synced
 from support.shards import MIB
 from support.site import WatchedSite
@@ -59,6 +60,11 @@ def site(shared_site, show_logs):
 @pytest.fixture
 def output(site):
     return Output(site, site.bucket)
+
+
+def upload_errors(site):
+    with site.network["n1"].entered():
+        return Scrape(address(site.dir / "hosts/n1/run", "cache"))("cache_upload_errors_total")
 
 
 def part_number(request):
@@ -137,6 +143,22 @@ def test_an_upload_is_resumed_after_a_kill(site, output, when, answered, parts_s
     assert not site.bucket.unfinished(f"{output.prefix}model")
 
 
+def test_an_upload_pauses_in_a_long_absence_of_the_orchestrator_and_keeps_its_parts(site, output):
+    before = upload_errors(site)
+    with site.proxy.withheld(lambda request: part_number(request) == 3):
+        write_synced(output.on("n1") / "model", MODEL)
+        wait_until(lambda: any(part_number(each) == 3 for each in site.proxy.requests))
+        site.kill("orchestrator")
+        try:
+            wait_until(lambda: upload_errors(site) > before, "the order to lapse", 10)
+        finally:
+            site.start_orchestrator()
+
+    assert output.flushed() == {"model": MODEL}
+    sent = [part_number(each) for each in site.proxy.requests if is_put(each)]
+    assert sent in ([1, 2, 3], [1, 2, 3, 3])
+
+
 @pytest.mark.parametrize("when", [is_commit, lambda request: request.method == "DELETE"])
 def test_a_rename_reaches_the_store_through_a_kill(site, output, when):
     write_synced(output.on("n1") / "old", MODEL[:MIB])
@@ -178,23 +200,27 @@ def test_with_two_copies_a_synced_file_outlives_its_node(site):
     wait_until(lambda: output.stored() == {"model": MODEL}, "the upload", interval=0.2)
 
 
-def test_a_lost_node_that_wakes_with_an_old_delete_spares_the_newer_object(site, output):
+def test_a_lost_node_that_wakes_with_old_orders_changes_nothing_in_the_store(site, output):
     (output.on("n1") / "model").write_bytes(b"old")
     output.flushed()
     site.kill("cache-n2")
     site.wait_for_nodes("down", "n2")
-    asked, awake = threading.Event(), threading.Event()
+    asked, awake = threading.Semaphore(0), threading.Event()
 
     def hang(_request, _forward):
-        asked.set()
+        asked.release()
         awake.wait()
         raise ConnectionResetError
 
-    site.proxy.intercept(hang, lambda request: request.key.endswith("/model"), times=1)
+    site.proxy.intercept(hang, lambda request: request.key.endswith(("/model", "/tmp")), times=2)
     (output.on("n1") / "model").unlink()
-    assert asked.wait(20)
+    assert asked.acquire(timeout=20)
+    (output.on("n1") / "tmp").write_bytes(b"removed before its upload")
+    assert asked.acquire(timeout=20)
+    before = upload_errors(site)
     with site.frozen("cache-n1"):
         site.revive("n2")
+        (output.on("n2") / "tmp").unlink()
         assert output.flushed() == {}
         (output.on("n2") / "model").write_bytes(b"new")
         assert output.flushed() == {"model": b"new"}
@@ -202,10 +228,10 @@ def test_a_lost_node_that_wakes_with_an_old_delete_spares_the_newer_object(site,
         awake.set()
 
     def ended():
-        deleted = any(r.method == "DELETE" and r.status for r in site.proxy.requests)
-        return deleted or f"{output.prefix}model" in site.log("cache-n1")
+        changed = any(r.method in ("PUT", "DELETE") and r.status for r in site.proxy.requests)
+        return changed or upload_errors(site) == before + 2
 
-    wait_until(ended, "the old order to end")
+    wait_until(ended, "the old orders to end")
     assert output.flushed() == {"model": b"new"}
 
 

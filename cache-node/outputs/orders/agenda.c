@@ -52,6 +52,7 @@ struct stg_agenda {
     int64_t successes[SUCCESSES_KEPT]; /* a ring of those delivered */
     size_t success_count;
     int64_t own_count;
+    int64_t deadline_ms;
     int64_t sweep_ms; /* 0 until the first call for one */
     bool stopping;
     struct stg_log_limit log;
@@ -187,9 +188,10 @@ static void run(struct stg_agenda *agenda, struct stg_bench *bench, struct item 
     int rc =
         stg_errand_run(bench, &item->errand, &item->cancelled, &item->sent_bytes, &result, &error);
     pthread_mutex_lock(&agenda->lock);
-    if (result.unfinished)
-        agenda->sweep_ms = STG_MIN(agenda->sweep_ms, stg_now_ms() + LATER_SWEEP_MS);
-    if (rc < 0 && item->errand.url && rc != -EAGAIN && rc != -ECANCELED) {
+    bool lapsed = rc == -ECANCELED && !item->cancelled;
+    if (result.unfinished) /* one that lapsed is ordered again, as after a restart */
+        agenda->sweep_ms = lapsed ? 0 : STG_MIN(agenda->sweep_ms, stg_now_ms() + LATER_SWEEP_MS);
+    if (rc < 0 && item->errand.url && rc != -EAGAIN && (rc != -ECANCELED || lapsed)) {
         stg_count(&stg_node_metrics.upload_errors, 1);
         stg_log_limited(&agenda->log, "cannot change %s: %s", item->errand.url, error.cause);
     }
@@ -229,6 +231,7 @@ struct stg_agenda *stg_agenda_start(const struct stg_config *config, const struc
     agenda->workshop =
         (struct stg_workshop){ .vault = vault, .key = key, .name = stg_copy(config->name) };
     agenda->stager = stager;
+    agenda->deadline_ms = INT64_MAX;
     agenda->crew = (struct stg_crew){ .name = "errands", .run = run_worker, .argument = agenda };
     for (int lane = 0; lane < LANES; lane++)
         agenda->crew.limit += lane_width[lane];
@@ -306,6 +309,7 @@ static void take_order(struct stg_agenda *agenda, const json_t *order)
     struct stg_errand *errand = &item->errand;
     struct stg_error error;
     int rc = stg_errand_parse(order, errand, &error);
+    errand->deadline_ms = agenda->deadline_ms;
     bool cancels = rc == 0 && errand->deed == STG_DO_CANCEL;
     if (rc == 0 && !cancels && agenda->unended >= STG_AGENDA_MAX)
         rc = stg_fail(&error, EBUSY, NULL, "the node has %d orders in hand", STG_AGENDA_MAX);
@@ -330,6 +334,20 @@ void stg_agenda_take_orders(struct stg_agenda *agenda, const json_t *orders)
     STG_LOCKED(&agenda->lock);
     if (json_array_size(orders) > 0)
         stg_crew_call(&agenda->crew);
+}
+
+void stg_agenda_renew(struct stg_agenda *agenda, int64_t deadline_ms)
+{
+    STG_LOCKED(&agenda->lock);
+    int64_t now_ms = stg_now_ms();
+    struct item *item;
+    agenda->deadline_ms = deadline_ms;
+    for (int stage = QUEUED; stage <= RUNNING; stage++) {
+        TAILQ_FOREACH (item, &agenda->lists[stage], link) {
+            if (now_ms < item->errand.deadline_ms)
+                item->errand.deadline_ms = deadline_ms;
+        }
+    }
 }
 
 json_t *stg_agenda_results(struct stg_agenda *agenda, size_t max)

@@ -21,6 +21,11 @@ void stg_agenda_stop(struct stg_agenda *agenda); /* suspends uploads and frees i
 /* Each order ends in one result, however often it is given before that is delivered. */
 void stg_agenda_take_orders(struct stg_agenda *agenda, const json_t *orders);
 
+/* Says until when the orchestrator will not give this node's orders to others. That holds for those
+ * taken from now on, and those in hand that have not lapsed. One that has changes no key any more.
+ * Until the first call none lapses. */
+void stg_agenda_renew(struct stg_agenda *agenda, int64_t deadline_ms);
+
 /* The oldest results. They stay until it is told that so many have been delivered. */
 json_t *stg_agenda_results(struct stg_agenda *agenda, size_t max);
 void stg_agenda_delivered(struct stg_agenda *agenda, size_t count);

@@ -168,6 +168,7 @@ static int change_key(struct stg_uploader *uploader, struct work *work, const ch
         .resume = resume,
         .cancelled = work->cancelled,
         .suspended = &work->workshop->closing,
+        .deadline_ms = &errand->deadline_ms,
         .begun = on_begun,
         .unchanged = is_unchanged,
         .sent = on_sent,

@@ -32,7 +32,8 @@ struct stg_errand {
     char *token; /* the same for every order that would put the same content */
     char *text;
     char *address;
-    struct stg_object source; /* of a copy or a restore */
+    struct stg_object source;    /* of a copy or a restore */
+    _Atomic int64_t deadline_ms; /* from when its change of a key may have gone to another node */
     bool force;
     bool link;
     bool keep;

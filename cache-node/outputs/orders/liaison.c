@@ -96,6 +96,7 @@ static bool call(struct stg_liaison *liaison)
         return true;
     }
     stg_agenda_delivered(liaison->agenda, json_array_size(json_object_get(body, "results")));
+    stg_agenda_renew(liaison->agenda, began_ms + stg_json_int(reply, "valid_ms"));
     take_reply(liaison, reply);
     liaison->inventory_due |= stg_json_bool(reply, "inventory") && !lists_inventory;
     if (liaison->inventory_due || liaison->in_inventory)

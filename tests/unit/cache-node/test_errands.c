@@ -199,6 +199,26 @@ static void a_cancelled_upload_leaves_nothing(void **unused)
     close_office(&office);
 }
 
+static void an_order_that_has_lapsed_changes_no_key_though_the_node_is_back_in_touch(void **unused)
+{
+    (void)unused;
+    struct office office = open_office("n", "upload_rate = 1K");
+    give(&office, 1, "put_text", "kept", 0, 0, json_pack("{s:s}", "text", ""));
+    expect_end(&office, 1, "");
+    give(&office, 2, "put", "a", 1, blob_write(office.rig, 1, "a", sample_new(STG_MIB, BLOCK)),
+         NULL);
+    give(&office, 3, "delete", "a", 0, 0, NULL);
+    stg_agenda_renew(office.agenda, stg_now_ms());
+    give(&office, 4, "delete", "kept", 0, 0, NULL);
+    stg_agenda_renew(office.agenda, INT64_MAX);
+    for (int number = 2; number <= 4; number++)
+        expect_end(&office, number, "ECANCELED");
+    assert_int_equal(access(scratch_path("store/out/kept").text, F_OK), 0);
+    give(&office, 5, "delete", "kept", 0, 0, NULL);
+    expect_end(&office, 5, "");
+    close_office(&office);
+}
+
 static void after_a_restart_an_upload_is_finished_if_it_is_ordered_and_else_aborted(void **unused)
 {
     (void)unused;
@@ -249,6 +269,7 @@ int main(void)
         SCRATCH_TEST(nothing_follows_an_order_that_failed_or_is_unknown),
         SCRATCH_TEST(bytes_that_change_during_their_upload_never_become_the_object),
         SCRATCH_TEST(a_cancelled_upload_leaves_nothing),
+        SCRATCH_TEST(an_order_that_has_lapsed_changes_no_key_though_the_node_is_back_in_touch),
         SCRATCH_TEST(after_a_restart_an_upload_is_finished_if_it_is_ordered_and_else_aborted),
         SCRATCH_TEST(a_replica_has_the_bytes_the_generation_and_the_label),
     };
