@@ -19,23 +19,38 @@ static bool grant(struct stg_vault *vault, struct stg_blob *blob, uint64_t size)
     return true;
 }
 
+enum {
+    STOCK_CHANGED = 1, /* whatever the file's time says */
+    STOCK_PUBLISH = 2,
+    STOCK_LAST = 4,    /* it has no writer left */
+    STOCK_UNASKED = 8, /* no view is calling, so this host may have lost its lease long ago */
+};
+
+/* Another host may have gone on from the same generation while this node or drive was away, and
+ * what it wrote must win. So the very next number is left for what a node finds by itself. */
+static uint64_t generation_after(uint64_t last, unsigned how)
+{
+    return how & STOCK_UNASKED ? last + 1 : stg_blob_next_generation(last + 1);
+}
+
 /* Makes the file as it is now a generation, which is a new one if it may have changed. */
-static int take_stock(struct stg_vault *vault, struct stg_blob *blob, int fd, bool changed,
-                      bool publish, bool last, struct stg_error *err)
+static int take_stock(struct stg_vault *vault, struct stg_blob *blob, int fd, unsigned how,
+                      struct stg_error *err)
 {
     struct stg_blob_record record = blob->record;
     int differs = record.writing ? stg_blob_stamp(fd, &record) : 0;
     if (differs < 0)
         return stg_drive_blame(blob->depot->drive, -differs, "stamp an output's file", err);
-    changed = record.writing && (changed || differs || !blob->settled);
+    bool changed = record.writing && (how & STOCK_CHANGED || differs || !blob->settled);
     if (changed) {
-        record.generation = stg_blob_next_generation(record.generation);
+        record.generation = generation_after(record.generation, how);
         record.synced = record.clean = blob->settled = false;
     }
-    record.published |= publish;
-    record.writing &= !last;
-    if (last)
+    record.published |= (how & STOCK_PUBLISH) != 0;
+    if (how & STOCK_LAST) {
+        record.writing = false;
         blob->granted_bytes = 0;
+    }
     if (!changed && record.published == blob->record.published &&
         record.writing == blob->record.writing)
         return 0;
@@ -48,7 +63,7 @@ static int note_writer(struct stg_vault *vault, struct stg_blob *blob, int fd,
     /* The new generation tells the caller that it may not be the only writer. */
     if (!blob->record.writing)
         blob->settled = stg_blob_times_tell(fd);
-    else if (take_stock(vault, blob, fd, true, false, false, err) < 0)
+    else if (take_stock(vault, blob, fd, STOCK_CHANGED, err) < 0)
         return -err->code;
     struct stg_blob_record record = blob->record;
     record.writing = record.authored = true;
@@ -168,7 +183,8 @@ static void watch(struct stg_vault *vault, struct stg_blob *blob)
         return;
     /* A view that has just closed its descriptor is about to say whether it wrote. */
     if (blob->released || blob->seen_unused)
-        take_stock(vault, blob, fd, !blob->released, false, true, &err);
+        take_stock(vault, blob, fd,
+                   STOCK_UNASKED | STOCK_LAST | (blob->released ? 0 : STOCK_CHANGED), &err);
     else
         blob->seen_unused = true;
 }
@@ -221,7 +237,8 @@ static int publish(struct stg_vault *vault, const struct stg_id *id, uint32_t fl
         return fd;
     blob->released |= (flags & STG_BLOB_RELEASE) != 0;
     bool last = (flags & STG_BLOB_RELEASE) && !has_writers(blob, fd);
-    if (take_stock(vault, blob, fd, flags & STG_BLOB_CHANGED, true, last, err) < 0)
+    unsigned how = (flags & STG_BLOB_CHANGED ? STOCK_CHANGED : 0) | (last ? STOCK_LAST : 0);
+    if (take_stock(vault, blob, fd, how | STOCK_PUBLISH, err) < 0)
         return -err->code;
     *out = stg_blob_state(blob);
     *depot = blob->depot;

@@ -45,8 +45,9 @@ struct stg_blob_state {
     bool synced;            /* this generation would survive a power cut */
 };
 
-/* What follows last. Generations are at least the time in ms, so one that a power cut made a node
- * forget is not used again. For whoever writes a blob with no node: see stg_blob_push. */
+/* What follows last. A writer's generations are at least the time in ms, so one that a power cut
+ * made a node forget is not used again. For whoever writes a blob with no node: see stg_blob_push.
+ */
 uint64_t stg_blob_next_generation(uint64_t last);
 
 /* ---- Over the Unix socket ---- */

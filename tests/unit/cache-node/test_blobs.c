@@ -271,6 +271,32 @@ static void a_drive_that_returns_does_not_undo_what_was_written_without_it(void 
     rig_stop(rig);
 }
 
+/* The other node's clock may be behind, so only the generation that both started from counts. */
+static void a_node_that_returns_does_not_outrank_what_another_has_written_since(void **unused)
+{
+    (void)unused;
+    struct rig *rig = rig_start("n", "16M", "");
+    struct stg_blob_state state;
+    int fd = MUST(stg_vault_create(rig->vault, &one, 0, blob_label("a"), &state, &err));
+    MUST(stg_write_all(fd, "stale", 5));
+    MUST(stg_vault_publish(rig->vault, &one, STG_BLOB_SYNC, &state, &err));
+    uint64_t shared = state.generation;
+    rig_stop(rig);
+    close(fd);
+
+    rig = rig_start("other", "16M", "");
+    const struct sample *sample = sample_new(1000, BLOCK);
+    AUTO_LINK link = rig_connect(rig, false);
+    MUST(PUSH(false, .generation = shared, .size = 1000));
+    close(MUST(stg_vault_open_write(rig->vault, &one, shared, blob_label("a"), &state, &err)));
+    MUST(stg_vault_publish(rig->vault, &one, STG_BLOB_CHANGED | STG_BLOB_SYNC, &state, &err));
+    rig_stop(rig);
+
+    rig = rig_start("n", "16M", "");
+    assert_in_range(reported_generation(rig), shared + 1, state.generation - 1);
+    rig_stop(rig);
+}
+
 static void a_read_that_names_an_object_restores_all_of_it(void **unused)
 {
     (void)unused;
@@ -339,6 +365,7 @@ int main(void)
         SCRATCH_TEST(another_host_can_read_a_blob_but_not_open_it),
         SCRATCH_TEST(a_push_sends_only_what_is_lacking_and_replaces_nothing_until_it_is_whole),
         SCRATCH_TEST(a_drive_that_returns_does_not_undo_what_was_written_without_it),
+        SCRATCH_TEST(a_node_that_returns_does_not_outrank_what_another_has_written_since),
         SCRATCH_TEST(a_read_that_names_an_object_restores_all_of_it),
         SCRATCH_TEST(a_mangled_call_is_refused_or_decodes_to_what_encodes_it),
     };
