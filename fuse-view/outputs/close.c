@@ -7,9 +7,11 @@
 #include "outputs/publish.h"
 
 #include <errno.h>
+#include <string.h>
 
 /* While some bytes are unpublished the lease is left to lapse instead, which tells the orchestrator
- * that they may yet turn up. */
+ * that they may yet turn up. So is that of a retired inode: the kernel is about to open the file
+ * under another, which would lose its own lease to a release that came late. */
 static void end_lease(struct stg_call *call)
 {
     struct stg_file *file = call->file;
@@ -18,8 +20,8 @@ static void end_lease(struct stg_call *call)
     bool published = call->local->write_fd < 0 || stg_publish_last(call) == 0;
     STG_HOLD(&call->outputs->lock);
     file->leased = false;
-    file->commit.release = published;
-    if (published)
+    file->commit.release = published && !call->inode->retired;
+    if (file->commit.release)
         file->commit.request = call->number;
     else
         call->outputs->lease_left = true;
@@ -126,6 +128,45 @@ int stg_sync(struct stg_call *call)
     return rc;
 }
 
+/* Whether fsync owes a second copy of bytes that this host cannot send. */
+static bool relies_on_others(const struct stg_call *call)
+{
+    const struct stg_file *file = call->file;
+    STG_HOLD(&call->outputs->lock);
+    return file->copies_wanted > 1 && !file->leased && (file->home != STG_HOME_NODE || file->draft);
+}
+
+/* What another host is writing gets no second copy until that host syncs or closes it. */
+static bool is_beyond_waiting(const struct stg_call *call, const struct stg_attr *attr,
+                              const json_t *reply)
+{
+    const json_t *place = json_object_get(reply, "place");
+    const char *writer = stg_json_string(json_object_get(reply, "attr"), "writer");
+    return attr->content.size == 0 || attr->nlink == 0 ||
+           json_is_object(json_object_get(place, "object")) ||
+           json_array_size(json_object_get(place, "nodes")) > 1 ||
+           (*writer && strcmp(writer, call->outputs->config->name) != 0);
+}
+
+/* The file's last close has started that copy. */
+static int await_second_copy(struct stg_call *call)
+{
+    for (int64_t until_ms = call->deadline_ms; relies_on_others(call);) {
+        STG_AUTO_JSON json_t *reply = NULL;
+        struct stg_attr attr;
+        int rc = stg_ask_open(call, false, false, 0, &attr, &reply);
+        if (rc == -ESTALE || (rc == 0 && is_beyond_waiting(call, &attr, reply)))
+            return 0;
+        if (rc < 0)
+            return stg_call_eio(call);
+        call->deadline_ms = until_ms;
+        if (!stg_call_pause(call))
+            return stg_fail(&call->err, EIO, "see `shardstage nodes`",
+                            "a file that was opened to sync it has no second copy yet");
+    }
+    return stg_sync(call);
+}
+
 /* A child that merely inherited the descriptor closes it at exec or exit. That must not publish
  * half of its parent's file, nor wait for a daemon. */
 static bool must_share(struct stg_call *call)
@@ -158,6 +199,8 @@ void stg_output_fsync(fuse_req_t request, fuse_ino_t id, int data_only, struct f
     struct stg_call *call = stg_call_new_or_grant(request, id, info);
     if (call && !stg_file_hold(call, false))
         stg_call_end(call, -EBADF);
+    else if (call && relies_on_others(call))
+        stg_call_submit(call, STG_DUTY_NAMES, await_second_copy);
     else
         stg_call_submit(call, STG_DUTY_FILES, stg_sync);
 }

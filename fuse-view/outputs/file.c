@@ -25,8 +25,10 @@ uint32_t stg_file_key(const struct stg_file *file, bool writable)
 /* The node must not see a writer once it has been told that the last is gone, hence the wait. */
 void stg_file_keep(const struct stg_call *call, bool writable, int fd)
 {
-    stg_keep_put(call->outputs->view->board, stg_file_key(call->file, writable), fd,
-                 writable && fd < 0);
+    bool sent = stg_keep_put(call->outputs->view->board, stg_file_key(call->file, writable), fd,
+                             writable && fd < 0);
+    STG_HOLD(&call->outputs->lock);
+    call->file->kept[writable] = sent && fd >= 0;
 }
 
 /* A file takes two descriptors here and two in the supervisor. With none to spare, no file could

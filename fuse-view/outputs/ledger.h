@@ -64,6 +64,9 @@ struct stg_file {
     uint32_t writers; /* of those */
     uint32_t paging;  /* of those, the ones that use the page cache */
     enum stg_home home;
+    /* The supervisor was sent its descriptor to read, and that to write. If not, what it has under
+     * that key is an earlier file's. */
+    bool kept[2];
     int32_t backing_id;         /* 0 without passthrough */
     struct stg_content content; /* its size follows every write */
     struct stg_blob_label label;

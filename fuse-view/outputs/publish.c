@@ -124,9 +124,14 @@ int stg_publish(struct stg_call *call, bool sync)
 {
     const struct stg_file *file = call->file;
     struct snapshot snapshot;
+    if (file->leased && file->home == STG_HOME_REMOTE)
+        return stg_fail(&call->err, EIO, "write it again, and see the supervisor's LimitNOFILE",
+                        "the supervisor did not keep an open file for this worker");
     if (file->home != STG_HOME_NODE && !(file->home == STG_HOME_SPOOL && file->leased))
         return 0;
     take_snapshot(call, &snapshot);
+    /* What the draft was copied from gets no second copy while this host has the lease. */
+    snapshot.changed |= sync && file->draft && file->leased && file->copies_wanted > 1;
     if (is_idle_draft(file, &snapshot))
         return 0;
     return file->home == STG_HOME_NODE ? publish_on_node(call, &snapshot, sync ? STG_BLOB_SYNC : 0)

@@ -83,9 +83,10 @@ static void reopen(struct stg_outputs *outputs, struct stg_file *file)
 {
     struct stg_board *board = outputs->view->board;
     struct stg_local *local = stg_file_local(outputs, file);
-    bool here = file->home == STG_HOME_NODE || file->home == STG_HOME_SPOOL;
+    bool here = file->kept[false] && (file->home == STG_HOME_NODE || file->home == STG_HOME_SPOOL);
     *local = (struct stg_local){ .read_fd = inherit(board, stg_file_key(file, false), here) };
-    local->write_fd = inherit(board, stg_file_key(file, true), local->read_fd >= 0 && file->leased);
+    bool written = file->kept[true] && local->read_fd >= 0 && file->leased;
+    local->write_fd = inherit(board, stg_file_key(file, true), written);
     if (local->write_fd >= 0)
         mend_writer(outputs, file, local->write_fd);
     if (local->read_fd >= 0 || file->home == STG_HOME_NONE)

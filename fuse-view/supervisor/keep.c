@@ -52,13 +52,15 @@ static bool send_and_wait(int socket_fd, uint64_t key, int fd)
     return going;
 }
 
-void stg_keep_put(struct stg_board *board, uint32_t key, int fd, bool wait)
+bool stg_keep_put(struct stg_board *board, uint32_t key, int fd, bool wait)
 {
     static struct stg_log_limit complaints;
-    if (wait ? !send_and_wait(board->keep_fd, key, fd)
-             : !send_order(board->keep_fd, (struct order){ key, 0 }, fd))
+    bool sent = wait ? send_and_wait(board->keep_fd, key, fd)
+                     : send_order(board->keep_fd, (struct order){ key, 0 }, fd);
+    if (!sent)
         stg_log_limited(&complaints, "cannot hand a file to the supervisor: %s",
                         stg_errno_name(errno));
+    return sent;
 }
 
 int stg_keep_inherit(struct stg_board *board, uint32_t key)

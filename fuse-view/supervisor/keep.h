@@ -13,8 +13,9 @@
 enum { STG_KEEP_TABLE, STG_KEEP_LEDGER, STG_KEEP_COUNTERS, STG_KEEP_METRICS_PORT, STG_KEEP_FILES };
 
 /* Has the supervisor hold a copy of fd in place of what it had, or nothing for -1. With wait, it
- * has done so when this returns, unless it is frozen. Thread-safe. */
-void stg_keep_put(struct stg_board *board, uint32_t key, int fd, bool wait);
+ * has done so when this returns, unless it is frozen. After false it may go on holding what it had.
+ * Thread-safe. */
+bool stg_keep_put(struct stg_board *board, uint32_t key, int fd, bool wait);
 
 /* For a new worker, once a key and before any put: the descriptor that it inherited, or -1. */
 int stg_keep_inherit(struct stg_board *board, uint32_t key);

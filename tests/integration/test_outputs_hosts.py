@@ -6,7 +6,7 @@ import random
 import signal
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import pytest
@@ -204,6 +204,38 @@ def test_fsync_fails_without_a_second_node_and_the_data_stays(site):
 
     assert "no second cache node took model" in site.log("fuse-n1")
     assert output.flushed() == {"model": b"precious"}
+
+
+@pytest.mark.parametrize("flags", [os.O_RDONLY, os.O_WRONLY], ids=["reader", "writer"])
+def test_fsync_of_a_file_that_was_closed_on_another_host_waits_for_its_second_copy(site, flags):
+    output = Output(site, site.bucket, "--copies", 2)
+    with machine.frozen(site.server.pid), ThreadPoolExecutor() as pool:
+        with site.frozen("cache-n2"):
+            (output.on("n1") / "model").write_bytes(b"precious")
+            fd = os.open(output.on("bare") / "model", flags)
+            syncing = pool.submit(os.fsync, fd)
+            assert not wait([syncing], timeout=0.3).done
+        syncing.result()
+        assert output.show()["unprotected_bytes"] == 0
+        os.close(fd)
+
+    assert output.flushed() == {"model": b"precious"}
+
+
+def test_a_node_that_returns_does_not_undo_what_was_synced_to_its_second_copy(site):
+    output = Output(site, site.bucket, "--copies", 2)
+    with opened(output.on("n1") / "log") as fd:
+        os.write(fd, b"first ")
+        os.fsync(fd)
+        site.kill("cache-n1")
+    try:
+        os.close(os.open(output.on("n1") / "log", os.O_WRONLY))  # gives the lease back in order
+        with opened(output.on("n2") / "log", os.O_WRONLY | os.O_APPEND) as fd:
+            os.write(fd, b"second")
+    finally:
+        site.start_nodes("n1")
+
+    assert output.flushed() == contents(output.on("n1")) == {"log": b"first second"}
 
 
 def test_a_reader_turns_to_the_store_when_its_node_dies(site, output):

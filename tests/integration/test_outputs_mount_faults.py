@@ -5,6 +5,7 @@ import grp
 import os
 import pwd
 import random
+import resource
 import subprocess
 import sys
 import time
@@ -13,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from support import needs
+from support import machine, needs
 from support.faulty_s3 import is_put
 from support.mounts import small_volume
 from support.outputs import SETTINGS, Output, contents, errno_of, opened, write_synced
@@ -226,6 +227,68 @@ def test_children_that_inherit_an_open_file_do_not_wait_for_a_daemon(make_output
 
     assert job.wait(30) == 0
     assert output.flushed() == {"plain": b"child\nthread", "mappable": b"thread"}
+
+
+def test_a_writer_that_had_to_open_twice_keeps_its_lease(make_output):
+    """A reader ties the first open to a node that is gone, and the orchestrator is away as that
+    open is given up. The kernel's second one gets a lease that the first must not end."""
+    needs.passthrough()
+    output = make_output({"view.output_timeout": "1s"})
+    cluster, path = output.cluster, output.folder / "model"
+    path.write_bytes(OLD)
+    output.flushed()
+
+    with open(path, "rb"), ThreadPoolExecutor() as pool:
+        cluster.kill("cache-1")
+        opening = pool.submit(os.open, path, os.O_WRONLY | os.O_TRUNC)
+        wait_until(lambda: output.show()["open_files"] == 1, "the first lease")
+        cluster.kill("orchestrator")
+        time.sleep(1.1)  # past the first open's deadline, and well within the second's
+        cluster.up()
+        fd = opening.result()
+        time.sleep(0.6)  # two rounds of the thread that sends what is overdue
+        assert output.show()["open_files"] == 1
+        os.close(fd)
+
+
+def test_fsync_and_close_fail_if_a_takeover_has_lost_the_file(make_output):
+    output = make_output({})
+    cluster = output.cluster
+    supervisor = cluster.supervisor("fuse")
+    limits = resource.prlimit(supervisor, resource.RLIMIT_NOFILE)
+
+    with opened(output.folder / "other"):  # a supervisor with no room for more descriptors
+        resource.prlimit(supervisor, resource.RLIMIT_NOFILE, (3, limits[1]))
+        fd = os.open(output.folder / "model", os.O_WRONLY | os.O_CREAT)
+        os.write(fd, NEW)
+    wait_until(lambda: output.show()["open_files"] == 1, "the supervisor to hear of the close")
+    resource.prlimit(supervisor, resource.RLIMIT_NOFILE, limits)
+    cluster.replace_worker()
+
+    assert [errno_of(call, fd) for call in (os.fsync, os.close)] == ["EIO", "EIO"]
+
+
+def test_a_takeover_does_not_give_a_file_the_descriptor_of_an_earlier_one(make_output):
+    output = make_output({"view.verify": "always"})
+    cluster, folder = output.cluster, output.folder
+    for name in ("early", "later", "filler"):
+        (folder / name).write_text(name)
+    output.flushed()
+
+    def missed():
+        return "cannot hand a file" in cluster.log("fuse")
+
+    early = os.open(folder / "early", os.O_RDONLY)
+    with machine.frozen(cluster.supervisor("fuse")):
+        wait_until(lambda: (folder / "filler").read_bytes() and missed(), "a miss", interval=0)
+        time.sleep(0.2)
+        os.close(early)
+        time.sleep(1.3)  # until its record is the one that was freed last
+        later = os.open(folder / "later", os.O_RDONLY)
+    cluster.replace_worker()
+
+    assert os.read(later, 10) == b"later"
+    os.close(later)
 
 
 def test_flush_takes_a_file_for_open_only_on_its_views_word(make_output):
