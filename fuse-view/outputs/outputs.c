@@ -6,6 +6,7 @@
 #include "shared.h"
 #include "supervisor/keep.h"
 
+#include <inttypes.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -37,6 +38,17 @@ static int open_ledger(struct stg_outputs *outputs, struct stg_error *err)
     return rc;
 }
 
+/* If the kernel does not say, each mount counts as a boot. */
+static char *name_boot(const struct stg_ledger *ledger)
+{
+    char *id = NULL;
+    if (stg_read_file("/proc/sys/kernel/random/boot_id", 64, &id, NULL, &(struct stg_error){ 0 }) <
+        0)
+        return stg_format("%" PRIx64, stg_ledger_identity(ledger));
+    id[strcspn(id, "\n")] = '\0';
+    return id;
+}
+
 int stg_outputs_new(struct stg_view *view, const struct stg_key *key, struct stg_outputs **out,
                     struct stg_error *err)
 {
@@ -62,11 +74,13 @@ int stg_outputs_new(struct stg_view *view, const struct stg_key *key, struct stg
     void *locals = NULL;
     int rc = stg_sparse_new(LOCALS_BYTES, &locals, err);
     outputs->locals = locals;
-    if (rc < 0 || (rc = open_ledger(outputs, err)) < 0)
+    if (rc < 0 || (rc = open_ledger(outputs, err)) < 0) {
         stg_outputs_free(outputs);
-    else
-        *out = outputs;
-    return rc;
+        return rc;
+    }
+    outputs->boot = name_boot(outputs->ledger);
+    *out = outputs;
+    return 0;
 }
 
 int stg_outputs_start(struct stg_outputs *outputs, struct stg_error *err)
@@ -139,5 +153,6 @@ void stg_outputs_free(struct stg_outputs *outputs)
     json_decref(outputs->listings);
     free(outputs->node_socket);
     free(outputs->spool);
+    free(outputs->boot);
     free(outputs);
 }

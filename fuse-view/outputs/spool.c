@@ -21,6 +21,7 @@ struct note {
     bool sent;           /* a node took it, when the file had this size and time */
     int64_t size;
     int64_t mtime_ns;
+    bool synced; /* the file is, before each offer, so it never has less than a node */
 };
 
 static char *path_of(const struct stg_outputs *outputs, const struct stg_id *blob,
@@ -33,10 +34,11 @@ static int save_note(struct stg_call *call, const struct stg_id *blob, const str
 {
     STG_AUTO_FREE char *path = path_of(call->outputs, blob, ".json");
     STG_AUTO_FREE char *draft = path_of(call->outputs, blob, ".new");
-    STG_AUTO_JSON json_t *json = json_pack(
-        "{s:i,s:o,s:I,s:b,s:I,s:I}", "format", NOTE_FORMAT, "label",
-        stg_blob_label_to_json(&note->label), "generation", (json_int_t)note->generation, "sent",
-        note->sent, "size", (json_int_t)note->size, "mtime_ns", (json_int_t)note->mtime_ns);
+    STG_AUTO_JSON json_t *json =
+        json_pack("{s:i,s:o,s:I,s:b,s:I,s:I,s:b,s:s}", "format", NOTE_FORMAT, "label",
+                  stg_blob_label_to_json(&note->label), "generation", (json_int_t)note->generation,
+                  "sent", note->sent, "size", (json_int_t)note->size, "mtime_ns",
+                  (json_int_t)note->mtime_ns, "synced", note->synced, "boot", call->outputs->boot);
     STG_AUTO_CLOSE int fd = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     STG_AUTO_FREE char *text = json_dumps(json, JSON_COMPACT);
     int rc = fd < 0 ? -errno : stg_write_all(fd, text, strlen(text));
@@ -48,7 +50,8 @@ static int save_note(struct stg_call *call, const struct stg_id *blob, const str
     return 0;
 }
 
-/* EPROTONOSUPPORT for a newer format. */
+/* EPROTONOSUPPORT for a newer format. EPROTO if there is no note, or a power cut may have taken
+ * bytes from the file. */
 static int load_note(struct stg_call *call, const struct stg_id *blob, struct note *out)
 {
     STG_AUTO_FREE char *path = path_of(call->outputs, blob, ".json");
@@ -56,6 +59,9 @@ static int load_note(struct stg_call *call, const struct stg_id *blob, struct no
     if (stg_json_int(json, "format") > NOTE_FORMAT)
         return stg_fail(&call->err, EPROTONOSUPPORT, "upgrade Shardstage",
                         "%s has a newer format than %d", path, NOTE_FORMAT);
+    out->synced = stg_json_bool(json, "synced");
+    if (!out->synced && strcmp(stg_json_string(json, "boot"), call->outputs->boot) != 0)
+        return stg_fail(&call->err, EPROTO, NULL, "%s is not from this boot", path);
     out->generation = (uint64_t)stg_json_int(json, "generation");
     out->sent = stg_json_bool(json, "sent");
     out->size = stg_json_int(json, "size");
@@ -122,16 +128,45 @@ int stg_spool_reopen(struct stg_call *call, struct stg_content *content, bool *u
     return stg_take_fd(&fd);
 }
 
+static int sync_file(struct stg_call *call, int fd)
+{
+    stg_flight_allow(call->outputs->view->board, call->flight, STG_SYNC_TIMEOUT_MS);
+    if (fsync(fd) == 0)
+        return 0;
+    return stg_fail(&call->err, EIO, "check view.spool", "cannot sync a file in %s: %s",
+                    call->outputs->spool, strerror(errno));
+}
+
+/* Has a file that no node took outlive a reboot. No program is kept waiting for that. */
+static void preserve(struct stg_call *call, const struct stg_shipment *shipment, struct note *note)
+{
+    if (note->synced || call->request)
+        return;
+    const struct stg_error cause = call->err;
+    if ((note->synced = sync_file(call, shipment->fd) == 0))
+        save_note(call, &shipment->content.blob, note);
+    call->err = cause;
+}
+
 int stg_spool_send(struct stg_call *call, const struct stg_shipment *shipment, bool patient)
 {
     const struct stg_content *content = &shipment->content;
-    struct note note = { shipment->label, content->generation, false, (int64_t)content->size, 0 };
+    struct note note;
+    bool synced = load_note(call, &content->blob, &note) == 0 && note.synced;
+    note = (struct note){ .label = shipment->label,
+                          .generation = content->generation,
+                          .size = (int64_t)content->size,
+                          .synced = synced };
     struct stat status;
     if (fstat(shipment->fd, &status) == 0)
         note.mtime_ns = stg_time_to_ns(status.st_mtim);
-    int rc = save_note(call, &content->blob, &note);
-    if (rc < 0 || (rc = stg_copies_make(call, shipment, false, 1, patient)) < 0)
+    int rc = synced ? sync_file(call, shipment->fd) : 0;
+    if (rc < 0 || (rc = save_note(call, &content->blob, &note)) < 0)
         return rc;
+    if ((rc = stg_copies_make(call, shipment, false, 1, patient)) < 0) {
+        preserve(call, shipment, &note);
+        return rc;
+    }
     note.sent = true;
     save_note(call, &content->blob, &note); /* failing that, it is sent once more */
     return 0;
@@ -193,7 +228,7 @@ static bool sweep_file(struct stg_call *call, const struct stg_id *blob)
         return fd != -ENOENT;
     int64_t mtime_ns = stg_time_to_ns(status.st_mtim);
     int rc = load_note(call, blob, &note);
-    /* Without a note the file is just being made, or is what a power cut left. */
+    /* Without a usable note the file is just being made, or is what a power cut left. */
     if (rc == -EPROTO || (rc == 0 && is_sent(&note, &status))) {
         if (llabs(stg_wall_ms() - mtime_ns / 1000000) < KEPT_MS)
             return true;

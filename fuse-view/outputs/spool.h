@@ -1,8 +1,9 @@
 /* spool.h - files being written on a host with no cache node.
  *
  * The spool holds each as BLOB, with a note in BLOB.json. close and fsync return only once a node
- * has the bytes, so the spool need not survive a power cut. What a failed close or a dead view
- * leaves in it is handed over later. Whoever writes or hands over a file holds its flock. */
+ * has the bytes, so the spool is not synced, and is not believed after a reboot. What a failed
+ * close or a dead view leaves in it is handed over later, and synced if that has to wait. Whoever
+ * writes or hands over a file holds its flock. */
 #pragma once
 
 #include "outputs/copies.h"

@@ -39,6 +39,7 @@ struct stg_outputs {
     const struct stg_key *key;
     char *node_socket; /* NULL if view.node is none */
     char *spool;
+    char *boot; /* changes when the page cache may have been lost */
     struct stg_stores *stores;
     struct stg_spares *spares;
     struct stg_pool *pools[STG_DUTIES];

@@ -103,3 +103,33 @@ def test_a_file_that_is_open_while_an_older_catalog_is_restored_is_kept(make_out
         os.fsync(fd)
 
     wait_until(lambda: output.flushed() == {"model": b"weights"}, "the file to be recovered", 10)
+
+
+def test_after_a_power_cut_the_spool_undoes_no_fsync_and_keeps_a_failed_close(make_output):
+    output = make_output(IMPATIENT | NO_NODE)
+    cluster, folder = output.cluster, output.folder
+    owed = fail_to_close(output, os.open(folder / "owed", os.O_WRONLY | os.O_CREAT), b"kept")
+
+    with locked(owed):
+        cluster.up()
+        for name in ("model", "log"):
+            write_synced(folder / name, b"synced")
+        wait_until(lambda: output.show()["open_files"] <= 1, "the releases")
+        cluster.kill("fuse")
+    files = {}
+    for note in owed.parent.glob("*.json"):
+        fields = json.loads(note.read_text())
+        note.write_text(json.dumps(fields | {"boot": "an earlier one"}))
+        files[fields["label"]["path"]] = note.with_suffix("")
+    # Bytes that never reached the drive show as a short file, or as zeros in a whole one.
+    files["model"].write_bytes(b"sy")
+    os.utime(files["model"], (0, 0))
+    written_ns = files["log"].stat().st_mtime_ns
+    files["log"].write_bytes(bytes(6))
+    os.utime(files["log"], ns=(written_ns, written_ns))
+    cluster.up()
+    with opened(folder / "log", os.O_RDWR) as fd:
+        os.pwrite(fd, b"S", 0)
+    wait_until(lambda: not files["model"].exists() and (folder / "owed").read_bytes(), "the sweep")
+
+    assert contents(folder) == {"model": b"synced", "log": b"Synced", "owed": b"kept"}
