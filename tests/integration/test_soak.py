@@ -2,6 +2,7 @@
 
 import errno
 import itertools
+import socket
 import sys
 import time
 from subprocess import PIPE
@@ -171,6 +172,20 @@ def test_rising_memory_or_descriptors_are_found(sandbox, step, rises):
             watched.check()
     else:
         assert len(watched.check()) == 1
+
+
+def test_a_link_that_stays_open_is_found(sandbox, monkeypatch):
+    daemon = sandbox.spawn(sys.executable, "-c", LEAKER, stdin=PIPE)
+    watched = levels.Levels(lambda: {"daemon": daemon.pid})
+    with socket.create_server(("127.0.0.1", 0)) as node:
+        monkeypatch.setattr(levels, "LINKS", f"tcp to {node.getsockname()[1]}")
+        assert not watched.open_links()
+
+        dial = f"__import__('socket').create_connection({node.getsockname()})"
+        print(dial, file=daemon.stdin, flush=True)
+        daemon.stdout.readline()
+
+        assert watched.open_links() == ["daemon has 1 links to nodes"]
 
 
 def test_a_failure_names_the_seed_and_the_last_faults():

@@ -12,7 +12,10 @@ from .record import Broken
 
 # How far the floor may rise, since pools of buffers and connections fill slowly.
 SLACK = {"bytes of memory": 8 * MIB, "descriptors": 12}
-SERVED = (7470, 7471)
+CONTROL_PORT, DATA_PORT = 7470, 7471
+# These stay open for some seconds after use, so their least number under load depends on whether
+# there was a lull. They are left out of the level, and none may remain at rest.
+LINKS = f"tcp to {DATA_PORT}"
 FEWEST_SAMPLES = 360  # three minutes; in a shorter life the pools are still filling
 
 
@@ -22,7 +25,8 @@ def descriptors(pid):
     for line in Path(f"/proc/{pid}/net/tcp").read_text().splitlines()[1:]:
         _, own, other, *rest = line.split()
         own, other = (int(address.rpartition(":")[2], 16) for address in (own, other))
-        ports[f"socket:[{rest[6]}]"] = f"tcp on {own}" if own in SERVED else f"tcp to {other}"
+        served = own in (CONTROL_PORT, DATA_PORT)
+        ports[f"socket:[{rest[6]}]"] = f"tcp on {own}" if served else f"tcp to {other}"
     kinds = collections.Counter()
     for link in Path(f"/proc/{pid}/fd").iterdir():
         with contextlib.suppress(FileNotFoundError):
@@ -35,6 +39,7 @@ def measure(pid):
     status = Path(f"/proc/{pid}/status").read_text()
     kib = sum(map(int, re.findall(r"(?:RssAnon|VmSwap):\s*(\d+)", status)))
     kinds = descriptors(pid)
+    del kinds[LINKS]
     return {"bytes of memory": kib * 1024, "descriptors": kinds.total(), "kinds": kinds}
 
 
@@ -57,6 +62,10 @@ class Levels:
         for name, pid in self._pids().items():
             with contextlib.suppress(OSError):
                 self._lives[name, pid].append(measure(pid))
+
+    def open_links(self):
+        counts = {name: descriptors(pid)[LINKS] for name, pid in self._pids().items()}
+        return [f"{name} has {count} links to nodes" for name, count in counts.items() if count]
 
     def check(self):
         """Judges the longest life of each daemon, and returns a line about each."""

@@ -118,6 +118,7 @@ class Soak(contextlib.ExitStack):
             "the newest version of every dataset reads": self._check_datasets,
             "no lease is left": self._check_leases,
             "no space is left in use": self._check_space,
+            "no link to a node is left open": self._check_links,
         }
         for promise, check in checks.items():
             check()
@@ -148,6 +149,9 @@ class Soak(contextlib.ExitStack):
         for name in SHAPES:
             self._lab.run("unpin", name)
         leaks.wait_for_none(self._space_left, "leaked space", SETTLE_S)
+
+    def _check_links(self):
+        leaks.wait_for_none(self._levels.open_links, "leaked links", SETTLE_S)
 
     def _space_left(self):
         lab = self._lab
