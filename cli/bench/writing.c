@@ -40,6 +40,17 @@ int cli_writing_folder(struct cli_bench *bench, const char *path, struct stg_err
     return 0;
 }
 
+int cli_writing_top_folder(struct cli_bench *bench, struct stg_error *err)
+{
+    for (const char *end = bench->dir; *end;) {
+        end = strchrnul(end + 1, '/');
+        STG_AUTO_FREE char *path = stg_format("%.*s", (int)(end - bench->dir), bench->dir);
+        if (cli_writing_folder(bench, path, err) < 0 && err->code != EEXIST)
+            return -err->code;
+    }
+    return 0;
+}
+
 int cli_writing_check_room(const char *folder, uint64_t bytes, struct stg_error *err)
 {
     struct statvfs status;

@@ -11,6 +11,8 @@ int cli_scratch_make(struct cli_bench *bench, struct stg_error *err);
 
 /* Fails with EEXIST for a folder that is there. */
 int cli_writing_folder(struct cli_bench *bench, const char *path, struct stg_error *err);
+/* Makes whatever is missing of bench->dir. */
+int cli_writing_top_folder(struct cli_bench *bench, struct stg_error *err);
 
 /* Fails with ENOSPC unless the folder's file system has that much free, or does not say. */
 int cli_writing_check_room(const char *folder, uint64_t bytes, struct stg_error *err);

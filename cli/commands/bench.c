@@ -3,7 +3,6 @@
 #include "bench/writing.h"
 
 #include "shardstage/object.h"
-#include "shardstage/system.h"
 
 #include <limits.h>
 #include <mntent.h>
@@ -98,7 +97,7 @@ static int measure(struct cli *cli, const struct cli_bench_action *action, struc
     const char *munge_socket = cli->config ? cli->config->cluster.munge_socket : NULL;
     if (cli_team_join(&bench->team, munge_socket, err) < 0 ||
         require_same_options(&cli->args, action->name, &bench->team, err) < 0 ||
-        (action->solitary && stg_make_dirs(bench->dir, 0777, err) < 0) ||
+        (action->solitary && cli_writing_top_folder(bench, err) < 0) ||
         require_folder(bench->dir, err) < 0)
         return -err->code;
     find_file_system(bench);

@@ -103,6 +103,8 @@ def test_generated_data_is_incompressible_repeatable_and_never_overwritten(sandb
     assert len(lzma.compress(everything, preset=1)) >= len(everything)
     assert "there already" in sandbox.run("bench", "generate", first, expect=2).stderr
     assert contents(first) == contents(second)
+    (sandbox.root / "plain").mkdir()
+    assert first.stat().st_mode == (sandbox.root / "plain").stat().st_mode
 
 
 def test_every_test_runs_in_a_folder_and_leaves_it_as_it_was(sandbox, folder):
@@ -216,9 +218,10 @@ def test_too_little_room_is_refused_and_memory_is_not_called_cold(sandbox):
     needs.root()
     with small_volume(sandbox.root / "small", 4 * MIB):
         place = sandbox.root / "small"
-        words = ("bench", "generate", place, *COSMOFLOW, "--workload=small-files", "--size=1M")
-        assert "free" in sandbox.run(*words, expect=5).stderr
-        assert not list(place.iterdir())
+        words = (*COSMOFLOW, "--workload=small-files", "--size=1M")
+        for target in (place, place / "new/deeper"):
+            assert "free" in sandbox.run("bench", "generate", target, *words, expect=5).stderr
+            assert not list(place.iterdir())
         report = bench(sandbox, "checkpoint", place, "--size=1M")
     assert report["operations"][-1]["page_cache"] == "warm"
 
