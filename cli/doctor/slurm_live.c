@@ -10,9 +10,8 @@
 #include <pwd.h>
 #include <sys/stat.h>
 
-#define LOG_BYTES_MAX                                                                              \
-    (256 * (off_t)STG_MIB) /* its end, which can be read within a check's time                     \
-                            */
+/* Of a log's end: what can be read within a check's time. */
+#define LOG_BYTES_MAX (256 * (off_t)STG_MIB)
 
 /* The lines are "KEY = VALUE", or in later releases "KEY[0] = VALUE". */
 static bool shows(const char *config, const char *key, const char *value)

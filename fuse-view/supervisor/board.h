@@ -12,9 +12,9 @@
 
 #define STG_BOARD_FORMAT 2
 #define STG_FLIGHTS 8192
-#define STG_FLIGHT_PARKED                                                                          \
-    (-1)               /* for allowed_ms, from the end of one worker until the next reads it */
-#define STG_DESKS 2048 /* more than view.threads can be */
+/* For allowed_ms, from the end of one worker until the next reads it. */
+#define STG_FLIGHT_PARKED (-1)
+#define STG_DESKS 2048                  /* more than view.threads can be */
 #define STG_BACKLOG (UINT32_C(1) << 23) /* more than can be open */
 #define STG_SETTINGS_MAX (4 << 20)      /* as the configuration file */
 #define STG_KEPT_MAX (UINT32_C(1) << 20)

@@ -5,8 +5,8 @@
 
 #include <sys/stat.h>
 
-#define STG_DIR_DRAFT_PREFIX                                                                       \
-    ".shardstage-upload-" /* of a file that is being written; never listed */
+/* Of a file that is being written, which is never listed. */
+#define STG_DIR_DRAFT_PREFIX ".shardstage-upload-"
 
 struct stg_dir_etag {
     char text[64];

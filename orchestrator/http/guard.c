@@ -17,9 +17,8 @@
 #define CONFINED_MAX 256
 #define CONNECTIONS_MAX 16384
 #define PENDING_BYTES_MAX (128 * STG_MIB)
-#define REQUEST_S                                                                                  \
-    10 /* from a request's first byte, or from the connection's start, to its last                 \
-        */
+/* From a request's first byte, or from the connection's start, to its last. */
+#define REQUEST_S 10
 
 struct connection {
     struct bufferevent *stream; /* the key */

@@ -6,8 +6,7 @@
 #include <string.h>
 
 #define DAY_MS INT64_C(86400000)
-#define REMEMBER_MS                                                                                \
-    DAY_MS /* an ended job's versions, for a requeue and for the rest of its array */
+#define REMEMBER_MS DAY_MS /* an ended job's versions, for a requeue or the rest of its array */
 #define UNHEARD_MS (30 * DAY_MS)
 
 static void record_error(struct stg_db *db, int64_t job, const struct stg_error *error)

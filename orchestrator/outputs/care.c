@@ -233,7 +233,7 @@ bool stg_node_has_only_copies(struct stg_db *db, int64_t node)
         "SELECT 1 FROM copies own INDEXED BY dirty_copies CROSS JOIN blobs b ON b.id = own.blob"
         " WHERE own.node = ?1 AND NOT own.clean AND (own.writing OR (b.state = 0 AND NOT b.stored"
         " AND own.generation >= b.generation AND NOT EXISTS (SELECT 1 FROM nodes n, " STG_HOLDERS
-        " AND n.id = c.node AND n.id != ?1 AND n.health = ?2 AND NOT n.draining AND NOT "
-        "n.removed)))",
+        " AND n.id = c.node AND n.id != ?1 AND n.health = ?2"
+        " AND NOT n.draining AND NOT n.removed)))",
         node, STG_UP);
 }

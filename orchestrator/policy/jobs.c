@@ -8,9 +8,8 @@
 
 enum { ID, ARRAY, USER, GROUP, STATE, START, PRIORITY, REASON, NODES, BUFFER, COMMENT, FIELDS };
 
-#define TIER                                                                                       \
-    (INT64_C(1) << 43) /* above any date in milliseconds, and any priority in thousands            \
-                        */
+/* Above any date in milliseconds, and any priority in thousands. */
+#define TIER (INT64_C(1) << 43)
 
 char *stg_queue_format(const char *mark)
 {

@@ -12,9 +12,8 @@
 #include <string.h>
 
 #define NAME_BYTES_MAX 1024 /* a longer text is no one's name */
-#define WORDS_MAX                                                                                  \
-    4096 /* facts about names and groups, of which a caller can make up any number                 \
-          */
+/* Facts about names and groups, of which a caller can make up any number. */
+#define WORDS_MAX 4096
 
 /* Renewals have threads of their own, so that they cannot take all from the calls. */
 enum lane { NEEDED, RENEWED, LANES };

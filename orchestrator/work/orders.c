@@ -8,9 +8,8 @@
 
 #include <string.h>
 
-#define BACKGROUND_MAX                                                                             \
-    256 /* under way on one node, so that a slow rebuild leaves room to stage                      \
-         */
+/* Under way on one node, so that a slow rebuild leaves room to stage. */
+#define BACKGROUND_MAX 256
 #define PEERS_MAX 64
 
 /* "phase > 0" lets SQLite use the index of orders. Without likelihood it scans that whole range. */
