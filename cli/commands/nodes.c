@@ -43,11 +43,24 @@ static void add_scrub(struct cli_table *table, const json_t *drives)
         cli_table_add(table, "%.10s", oldest ? oldest : ""); /* the date */
 }
 
+static void print_unflushed(const json_t *node)
+{
+    const char *name = stg_json_string(node, "name");
+    if (stg_json_int(node, "unflushed_bytes") <= 0)
+        return;
+    /* Another node may have uploaded its copy since. */
+    if (strcmp(stg_json_string(node, "state"), "down") == 0)
+        cli_say("%s: held %s that was not uploaded at its last call; `shardstage ls` shows what "
+                "still waits",
+                name, cli_bytes_text(node, "unflushed_bytes").text);
+    else
+        cli_say("%s: holds %s that is not uploaded yet", name,
+                cli_bytes_text(node, "unflushed_bytes").text);
+}
+
 static void print_remarks(const json_t *node)
 {
-    if (stg_json_int(node, "unflushed_bytes") > 0)
-        cli_say("%s: holds %s that is not uploaded yet", stg_json_string(node, "name"),
-                cli_bytes_text(node, "unflushed_bytes").text);
+    print_unflushed(node);
     const json_t *drives = json_object_get(node, "drives");
     for (size_t i = 0; i < json_array_size(drives); i++) {
         const json_t *drive = json_array_get(drives, i);

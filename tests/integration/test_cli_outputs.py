@@ -139,6 +139,7 @@ def test_a_node_with_the_only_copy_says_so_when_drained_and_is_removed_only_by_f
     cluster.run("node", "drain", "cache-1", "--force", expect=2)
     cluster.kill("cache-1", signal.SIGTERM)
     wait_until(lambda: cluster.json("nodes")[0]["state"] == "down", "the node to be down")
+    assert "held 300.0 KiB that was not uploaded at its last call" in cluster.run("nodes").stdout
     assert "--force" in cluster.run("node", "remove", "cache-1", expect=1).stderr
     cluster.run("node", "remove", "cache-1", "--force")
     wait_until(lambda: "model" in cluster.run("show", run.name).stdout, "show to name the loss")
