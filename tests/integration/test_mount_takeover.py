@@ -247,12 +247,14 @@ def test_a_worker_killed_just_before_or_after_a_reply_leaks_no_handle(start, buc
             assert resend == "no" and instant != "replied"
         wait_until(lambda: cluster.log("fuse").count("took over") == before + 2, "the kill")
 
-    for instant, opcode in [
-        ("replying", CREATE),
-        ("replied", CREATE),
-        ("replying", OPEN),
-        ("read", RELEASE),
-    ]:
+    # Nothing follows the create until the kill, or another thread could have it in flight.
+    with killed("replied", CREATE):
+        fd = os.open(output.folder / "replied", os.O_WRONLY | os.O_CREAT)
+    with open(fd, "wb") as file:
+        file.write(b"data")
+    written["replied"] = b"data"
+
+    for instant, opcode in [("replying", CREATE), ("replying", OPEN), ("read", RELEASE)]:
         path = output.folder / f"{instant}{opcode}"
         if opcode == OPEN:
             path.touch()
