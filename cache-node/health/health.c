@@ -19,7 +19,7 @@ struct stg_health *stg_health_start(const struct stg_cache_config *config, struc
         struct stg_ward *ward = &health->wards[i];
         *ward = (struct stg_ward){ .health = health, .drive = &shelf->drives[i] };
         ward->watchdog = stg_thread_start("watchdog", stg_watchdog_run, ward);
-        ward->scrubber = stg_thread_start("scrubber", stg_scrubber_run, ward);
+        ward->scrubber = stg_scrubber_start(ward);
     }
     return health;
 }

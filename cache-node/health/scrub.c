@@ -55,6 +55,11 @@ static void load(struct scrub *scrub)
     scrub->saved_damage = stg_json_int(bookmark, "damaged_stripes");
     tally->damaged_stripes += scrub->saved_damage;
     scrub->saved_ms = stg_now_ms();
+}
+
+/* A new drive, or one whose clock was set back, counts its interval from now. */
+static void start_clock(struct scrub *scrub)
+{
     if (scrub->began_ms > 0 && scrub->began_ms <= stg_wall_ms())
         return;
     scrub->began_ms = stg_wall_ms();
@@ -136,27 +141,39 @@ static bool has_news(const struct scrub *scrub)
     return scrub->tally->running || scrub->tally->damaged_stripes != scrub->saved_damage;
 }
 
-void *stg_scrubber_run(void *argument)
+static void work(struct scrub *scrub)
 {
-    struct stg_ward *ward = argument;
-    if (ward->drive->failed)
-        return NULL;
     stg_thread_yield_disk();
-    STG_AUTO_FREE char *path = stg_format("%s/" BOOKMARK_FILE, ward->drive->path);
-    struct scrub scrub = {
+    scrub->io = stg_io_new(false); /* one request at a time, so that none waits behind several */
+    start_clock(scrub);
+    while (!scrub->drive->failed && stg_health_pause(scrub->health, advance(scrub))) {
+        if (has_news(scrub) && stg_now_ms() - scrub->saved_ms >= SAVE_INTERVAL_MS)
+            save(scrub);
+    }
+    if (has_news(scrub))
+        save(scrub);
+    stg_io_free(scrub->io);
+}
+
+static void *run(void *argument)
+{
+    STG_AUTO_FREE struct scrub *scrub = argument;
+    if (!scrub->drive->failed)
+        work(scrub);
+    free(scrub->path);
+    return NULL;
+}
+
+pthread_t stg_scrubber_start(struct stg_ward *ward)
+{
+    struct scrub *scrub = stg_alloc(1, sizeof *scrub);
+    *scrub = (struct scrub){
         .health = ward->health,
         .drive = ward->drive,
         .tally = &ward->drive->scrub,
-        .io = stg_io_new(false), /* one request at a time, so that none waits behind several */
-        .path = path,
+        .path = stg_format("%s/" BOOKMARK_FILE, ward->drive->path),
     };
-    load(&scrub);
-    while (!ward->drive->failed && stg_health_pause(ward->health, advance(&scrub))) {
-        if (has_news(&scrub) && stg_now_ms() - scrub.saved_ms >= SAVE_INTERVAL_MS)
-            save(&scrub);
-    }
-    if (has_news(&scrub))
-        save(&scrub);
-    stg_io_free(scrub.io);
-    return NULL;
+    if (!ward->drive->failed)
+        load(scrub);
+    return stg_thread_start("scrubber", run, scrub);
 }

@@ -26,4 +26,6 @@ struct stg_health {
 bool stg_health_pause(struct stg_health *health, int64_t duration_ms);
 
 void *stg_watchdog_run(void *ward);
-void *stg_scrubber_run(void *ward);
+
+/* The drive's saved tally is back when this returns, so the node's first report has it. */
+pthread_t stg_scrubber_start(struct stg_ward *ward);

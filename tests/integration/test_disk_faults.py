@@ -66,7 +66,7 @@ def test_the_scrub_keeps_its_rate_and_place_and_has_only_the_damage_fetched_agai
     restart("1ms", "512K")
     wait_until(lambda: scrub(cluster)["checked_bytes"] > 0, "the scrub to begin", interval=0.05)
     restart("1d", "1")
-    wait_until(lambda: scrub(cluster)["running"], "the node to report", interval=0.05)
+    assert scrub(cluster)["running"]
     assert 0 < scrub(cluster)["checked_bytes"] < 4 * MIB
     cluster.up(settings={"cache.scrub_rate": "0"})
     wait_until(lambda: scrub(cluster)["finished"], "the scrub to end", interval=0.05)

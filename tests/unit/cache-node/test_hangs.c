@@ -4,6 +4,7 @@
 #include "health/health.h"
 #include "rig.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -63,6 +64,14 @@ ssize_t preadv64v2(int fd, const struct iovec *spans, int count, off64_t offset,
     (void)fd, (void)spans, (void)count, (void)offset, (void)flags;
     errno = EAGAIN;
     return -1;
+}
+
+/* The scrub's bookmark comes slowly, as it would from a busy drive. */
+json_t *json_load_file(const char *path, size_t flags, json_error_t *error)
+{
+    stg_sleep_ms(50);
+    STG_AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    return fd < 0 ? NULL : json_loadfd(fd, flags, error);
 }
 
 static struct stg_order *on_second(struct rig *rig, const struct sample *sample)
@@ -197,6 +206,22 @@ static void the_scrub_keeps_below_its_rate_and_far_below_it_for_readers(void **s
     stop(rig, health);
 }
 
+/* The node reports as soon as its health has started, whether or not the scrubber has run yet. */
+static void the_saved_tally_is_back_before_the_node_can_report(void **state)
+{
+    (void)state;
+    struct rig *rig = rig_start("n", "1G", "scrub_interval = 0s");
+    struct stg_scrub_tally *tally = &rig->shelf.drives[0].scrub;
+    tally->damaged_stripes = 9;
+    stg_health_stop(stg_health_start(&rig->config->cache, &rig->shelf, rig->stager));
+    tally->damaged_stripes = 0;
+
+    struct stg_health *health = stg_health_start(&rig->config->cache, &rig->shelf, rig->stager);
+    uint64_t reported = tally->damaged_stripes;
+    stop(rig, health);
+    assert_int_equal(reported, 9);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -205,6 +230,7 @@ int main(void)
         SCRATCH_TEST(a_file_that_is_replaced_during_its_check_is_not_taken_for_damaged),
         SCRATCH_TEST(a_scrub_that_hangs_keeps_nothing_from_moving_to_the_other_drive),
         SCRATCH_TEST(the_scrub_keeps_below_its_rate_and_far_below_it_for_readers),
+        SCRATCH_TEST(the_saved_tally_is_back_before_the_node_can_report),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
