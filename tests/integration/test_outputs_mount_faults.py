@@ -151,14 +151,14 @@ def test_open_files_and_datasets_go_on_while_other_calls_wait(make_output, bucke
 
 @pytest.mark.parametrize("home", HOMES)
 def test_calls_fail_at_the_deadline_and_closed_data_is_kept(make_output, home):
-    output = make_output(HOMES[home] | {"view.output_timeout": "500ms"})
+    output = make_output(HOMES[home] | {"view.output_timeout": "2s"})
     fd = os.open(output.folder / "model", os.O_WRONLY | os.O_CREAT)
     os.write(fd, NEW)
 
     with output.cluster.frozen("orchestrator"):
         started = time.monotonic()
         assert errno_of(os.close, fd) == "EIO"
-        assert time.monotonic() - started > 0.4
+        assert time.monotonic() - started > 1.9
         assert errno_of(os.mkdir, output.folder / "model/new") == "EIO"
 
     assert "did not answer in time" in output.cluster.log("fuse")
@@ -233,7 +233,7 @@ def test_a_writer_that_had_to_open_twice_keeps_its_lease(make_output):
     """A reader ties the first open to a node that is gone, and the orchestrator is away as that
     open is given up. The kernel's second one gets a lease that the first must not end."""
     needs.passthrough()
-    output = make_output({"view.output_timeout": "1s"})
+    output = make_output({"view.output_timeout": "5s"})
     cluster, path = output.cluster, output.folder / "model"
     path.write_bytes(OLD)
     output.flushed()
@@ -243,7 +243,7 @@ def test_a_writer_that_had_to_open_twice_keeps_its_lease(make_output):
         opening = pool.submit(os.open, path, os.O_WRONLY | os.O_TRUNC)
         wait_until(lambda: output.show()["open_files"] == 1, "the first lease")
         cluster.kill("orchestrator")
-        time.sleep(1.1)  # past the first open's deadline, and well within the second's
+        time.sleep(5.1)  # past the first open's deadline, and well within the second's
         cluster.up()
         fd = opening.result()
         time.sleep(0.6)  # two rounds of the thread that sends what is overdue

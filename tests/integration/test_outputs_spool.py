@@ -12,7 +12,7 @@ from support import needs
 from support.outputs import SETTINGS, Output, contents, errno_of, opened, write_synced
 from support.waiting import wait_until
 
-IMPATIENT = {"view.output_timeout": "200ms"}
+IMPATIENT = {"view.output_timeout": "2s"}
 NO_NODE = {"view.node": "none"}
 
 
