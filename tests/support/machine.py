@@ -11,6 +11,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from .waiting import wait_until
+
 REPOSITORY = Path(__file__).resolve().parents[2]
 SCRATCH_PREFIX = "stg-"
 
@@ -110,10 +112,17 @@ def send_signal(pid, number):
         os.kill(pid, number)
 
 
+def _has_stopped(pid):
+    fields = _stat_fields(pid)
+    return not fields or fields[0] in "TZ"
+
+
 @contextlib.contextmanager
 def frozen(pid):
+    """Waits for the stop: until one thread has taken the signal, the others go on serving."""
     send_signal(pid, signal.SIGSTOP)
     try:
+        wait_until(lambda: _has_stopped(pid), f"process {pid} to stop", interval=0.001)
         yield
     finally:
         send_signal(pid, signal.SIGCONT)
