@@ -49,6 +49,8 @@ def test_each_report_shows_what_waits_and_why_until_a_flush_succeeds(make, proxy
         done = cluster.run("flush", "run7")
     assert done.stdout == "run7 is in the store\n" and "1 file still open" in done.stderr
     assert bucket.get("7/model") == DATA
+    # The release of an empty file marks its path again, and may come after a flush.
+    wait_until(lambda: cluster.show("run7")["open_files"] == 0, "the release")
     assert cluster.json("flush", "run7")["done"]
     assert "nothing is waiting" in cluster.run("show", "run7").stdout
     assert "an output, on 1 node" in cluster.run("set", "run7", "--private").stdout
